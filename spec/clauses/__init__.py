@@ -1,0 +1,1 @@
+"""The clauses. Every module in this package is loaded, and registers its own."""

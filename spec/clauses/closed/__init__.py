@@ -1,0 +1,1 @@
+"""How each clause is checked on a subject that takes no probes, and the clauses for these alone."""

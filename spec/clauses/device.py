@@ -1,0 +1,136 @@
+"""device: where results and actions are, and when a transfer is complete."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from vecspec.spec import needs
+from vecspec.spec.bench import Bench
+from vecspec.spec.clause import MUST, SHOULD, clause
+from vecspec.spec.finding import NotExercised, NotRun, SubjectRaised
+from vecspec.spec.tensordict.comparing import spelled
+from vecspec.spec.tensordict.drills import NEEDS, opened, taken
+from vecspec.spec.tensordict.matrix import (
+    Cell,
+    each_kind_of_call,
+    for_each_cell,
+    other_device,
+    require_device_parameter,
+    require_transfers,
+)
+from vecspec.spec.tensordict.team import solo
+
+if TYPE_CHECKING:
+    from vecspec.spec.tensordict.team_run import TeamRun
+
+
+def _require_on(bench: Bench, run: TeamRun, cell: Cell, wanted: str) -> None:
+    """Every leaf of every result, as soon as it is returned: a later call may trip over it."""
+    from vecspec.spec.tensordict.leaves import tensors
+
+    checked = 0
+    for _ in each_kind_of_call(run, cell):
+        for name, data in run.returned[checked:]:
+            for path, leaf in tensors(data):
+                if str(leaf.device) != wanted:
+                    where = f"{spelled(path)} in {name} is on {leaf.device}, not on {wanted}"
+                    bench.fail(f"{cell}, {where}.")
+        checked = len(run.returned)
+
+
+@clause("device/results-are-on-the-batch-device", MUST, needs=[needs.TENSORDICT])
+def results_are_on_the_batch_device(bench: Bench) -> None:
+    """Every leaf of every result is on the batch's device: of resets, steps, final observations
+    and both kinds of rollout.
+
+    One flag that stays on the CPU raises in the middle of training, or costs a transfer and a wait
+    at every use.
+    """
+    require_device_parameter(bench)
+    for_each_cell(
+        bench,
+        lambda run, cell: _require_on(bench, run, cell, cell.batch or cell.rows),
+        lambda cell: cell.batch is not None,
+    )
+
+
+@clause("device/default-is-the-rows-device", MUST, needs=[needs.TENSORDICT])
+def default_is_the_rows_device(bench: Bench) -> None:
+    """A batch that is given no device has that of its sub-envs.
+
+    Otherwise a simulator on a GPU is copied to the host and back at every step, in silence.
+    """
+    require_device_parameter(bench)
+    for_each_cell(
+        bench,
+        lambda run, cell: _require_on(bench, run, cell, cell.rows),
+        lambda cell: cell.batch is None,
+    )
+
+
+@clause("device/mixed-rows-need-a-batch-device", SHOULD, needs=[needs.TENSORDICT])
+def mixed_rows_need_a_batch_device(bench: Bench) -> None:
+    """Sub-envs on different devices are refused, unless the batch is given a device.
+
+    Any default would depend on the order of the rows.
+    """
+    require_device_parameter(bench)
+    other = other_device(bench)
+    (teams,) = taken(bench, [solo(), solo(device=other)])
+    try:
+        with opened(bench, teams, device=other) as run:
+            run.reset()
+    except SubjectRaised as raised:
+        if other == "meta":
+            raise NotRun(f"needs CUDA, as the subject does not take `meta`: {raised}") from None
+        raise
+    try:
+        with opened(bench, teams, device=None):
+            bench.fail(f"Rows on cpu and on {other} were accepted without a batch device.")
+    except SubjectRaised:
+        bench.required = True
+
+
+@clause("device/actions-arrive-on-the-rows-device", MUST, needs=[needs.TENSORDICT])
+def actions_arrive_on_the_rows_device(bench: Bench) -> None:
+    """Each sub-env receives its action on its own device.
+
+    A simulator on the host cannot read an action on the policy's GPU, and one on a GPU would have
+    to fetch it.
+    """
+
+    def check(run: TeamRun, cell: Cell) -> None:
+        told = set()
+        for _ in each_kind_of_call(run, cell):
+            for event, _instance, state in run.journal.read():
+                if event.startswith("action on"):
+                    told.add(state.row)
+                    own = run.teams[state.row].device
+                    if event != f"action on {own}":
+                        bench.fail(f"{cell}, row {state.row} is on {own}, and got its {event}.")
+        if len(told) < len(run.teams):
+            raise NotExercised("the actions did not reach every row")
+
+    require_device_parameter(bench)
+    for_each_cell(bench, check, lambda cell: cell.batch is not None)
+
+
+@clause("device/transfers-keep-values", MUST, needs=NEEDS)
+def transfers_keep_values(bench: Bench) -> None:
+    """A transfer between devices changes no value and no dtype.
+
+    Leaves that are packed into one buffer for the copy lose the low bits of large integers and of
+    float64 on the way.
+    """
+    require_transfers(bench, racing=False)
+
+
+@clause("device/transfers-complete-before-use", MUST, needs=NEEDS)
+def transfers_complete_before_use(bench: Bench) -> None:
+    """A transfer is complete before anyone reads its target or overwrites its source, also on a
+    busy or non-default stream.
+
+    Otherwise the learner gets another step's observation, or a row another step's action, and only
+    when the GPU is under load.
+    """
+    require_transfers(bench, racing=True)

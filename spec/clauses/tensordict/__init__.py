@@ -1,0 +1,1 @@
+"""The clauses for subjects that speak TensorDict."""

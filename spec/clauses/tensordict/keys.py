@@ -1,0 +1,230 @@
+"""nested-keys: groups, batched rows, and the entries that the policy adds."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vecspec.spec.bench import Bench
+from vecspec.spec.clause import MUST, SHOULD, clause
+from vecspec.spec.finding import NotExercised
+from vecspec.spec.probe import ENDLESS
+from vecspec.spec.tensordict.comparing import first_fault, spelled
+from vecspec.spec.tensordict.drills import (
+    NEEDS,
+    PLAIN,
+    Teams,
+    examined,
+    require_model,
+    require_sound,
+    sound,
+    taken,
+    use_every_call,
+)
+from vecspec.spec.tensordict.team import Group, Path, Team, solo
+
+if TYPE_CHECKING:
+    from vecspec.spec.tensordict.team_run import TeamRun
+
+_PLAIN_CALLS = (PLAIN, use_every_call)
+_LIVE = (solo(),) * 3
+MEMORY: tuple[Path, ...] = (("memory",), ("core", "cell"))
+
+
+def _placed(action: Path, reward: Path, done: Path) -> Teams:
+    """Teams with each role under its key. Observations lie where the flags do."""
+
+    def group(key: Path, length: int) -> Group:
+        agents = (2 + len(key),) if key else ()
+        lengths = (length,) if key == done else ()
+        return Group(key, agents, lengths, key == action, key == reward, key == done)
+
+    keys = sorted({action, reward, done})
+    return [Team(tuple(group(key, length) for key in keys)) for length in (2, 3)]
+
+
+_APART = _placed(("crew",), ("pay", "share"), ("life",))
+_TOGETHER = [_placed(*keys) for keys in itertools.product([("agents",), ()], repeat=3)]
+
+
+@clause("nested-keys/roles-may-live-under-any-key", MUST, needs=NEEDS)
+def roles_may_live_under_any_key(bench: Bench) -> None:
+    """Action, reward and done flags may each lie at the root or under any nested key.
+
+    Multi-agent envs share some of the three and keep the others for each agent. Code that looks
+    for `"reward"` or `"done"` at the root misses them.
+    """
+    # The last has everything at the root.
+    for teams in taken(bench, _APART, *_TOGETHER[: -1 : 3 if bench.traits.slow_start else 1]):
+        roles = (("action", "acts"), ("reward", "earns"), ("done", "lengths"))
+        keys = [(*g.key, name) for name, has in roles for g in teams[0].groups if getattr(g, has)]
+        note = f"With the keys {', '.join(map(spelled, keys))}"
+        require_model(bench, teams, use_every_call, _PLAIN_CALLS, note=note)
+
+
+def _groups(bench: Bench, *witnesses: Teams) -> Iterator[tuple[str, Team, Any, Path, Any]]:
+    """Each group in each result of every kind of call, with its key without "next"."""
+    from vecspec.spec.tensordict.leaves import groups
+
+    for teams in taken(bench, *witnesses):
+        with sound(bench, teams) as run:
+            use_every_call(run)
+        for name, data in run.returned:
+            for path, group in groups(data):
+                yield f"{spelled(path)} in {name}", teams[0], data, path[path[0] == "next" :], group
+
+
+@clause("nested-keys/groups-keep-their-batch-size", MUST, needs=NEEDS)
+def groups_keep_their_batch_size(bench: Bench) -> None:
+    """A nested group keeps its own larger batch size through reset, step and rollout.
+
+    It is `[N, *batch, agents]`, and `[N, *batch, time, agents]` in a rollout. Multi-agent modules
+    and losses find the agent dimension by it.
+    """
+    batched = Team((Group(lengths=(3,)), Group(("agents",), (4,), acts=True, earns=True)), (5,))
+    for where, team, data, key, group in _groups(bench, _APART, [batched] * 2):
+        agents = next((own.agents for own in team.groups if own.key == key), ())
+        seen, wanted = list(group.batch_size), [*data.batch_size, *agents]
+        bench.require(seen == wanted, f"{where} has the batch size {seen} in place of {wanted}.")
+
+
+@clause("nested-keys/no-stray-group-appears", MUST, needs=NEEDS)
+def no_stray_group_appears(bench: Bench) -> None:
+    """Results hold no group that the rows do not have, empty or not.
+
+    A second `"next"`, or what is left of a group whose action or reward was dropped, makes results
+    that cannot be stacked or written to a replay buffer together.
+    """
+    from vecspec.spec.tensordict.leaves import tensors
+
+    for where, team, _, key, group in _groups(bench, PLAIN, _APART, _TOGETHER[1]):
+        known = not key or any(own.key[: len(key)] == key for own in team.groups)
+        names = {path[-1] for path, _ in tensors(group)}
+        # A wrapper may add a group of its own, but then not one of the rows' entries or of none.
+        added = names - {"observation", "action", "reward", "done", "terminated", "truncated"}
+        bench.require(known or (added and "next" not in key), f"There is a stray group {where}.")
+
+
+def _batched(size: tuple[int, ...]) -> Teams:
+    return [solo(*lengths, batch_size=size) for lengths in ((2, 3, ENDLESS), (4,))]
+
+
+@clause("nested-keys/batched-rows-keep-their-dimensions", MUST, needs=NEEDS)
+def batched_rows_keep_their_dimensions(bench: Bench) -> None:
+    """Sub-envs with a batch size of their own keep it, and their elements end and restart apart.
+
+    A batch of GPU simulators has the size `[N, 32]`. If one ended element restarts its whole
+    sub-env, 31 episodes are cut short.
+    """
+
+    def drill(run: TeamRun) -> None:
+        use_every_call(run)
+        run.reset()
+        run.step()
+        size = (2, *run.teams[0].batch_size)
+        run.reset({(): np.arange(np.prod(size)).reshape(size) % 40 == 1})
+        run.step()
+
+    for teams in taken(bench, _batched((32, 1)), _batched((32,))):
+        note = f"With rows of batch size {list(teams[0].batch_size)}"
+        require_model(bench, teams, drill, _PLAIN_CALLS, note=note)
+
+
+@clause("nested-keys/accepts-rows-with-an-empty-batch", SHOULD, needs=NEEDS)
+def accepts_rows_with_an_empty_batch(bench: Bench) -> None:
+    """Sub-envs whose batch size has a 0 in it, such as `(32, 0)`, are accepted.
+
+    A configuration with no agents of some kind gives one, and `view(-1)` cannot handle it.
+    """
+    (teams,) = taken(bench, _batched((32, 0)))
+    require_model(bench, teams, use_every_call, _PLAIN_CALLS)
+
+
+def _marked(run: TeamRun, data: Any, prefix: Path) -> list[dict[Path, Any]]:
+    """Write values of the policy's into `data`, and return those of each row."""
+    import torch
+
+    rows = len(run.teams)
+    values = {
+        path: np.arange(rows * 2, dtype=np.float32).reshape(rows, 2) + 10 * run.tick + number
+        for number, path in enumerate(MEMORY, 1)
+    }
+    for path, value in values.items():
+        data.set((*prefix, *path), torch.tensor(value, device=data.device))
+    return [{path: value[row] for path, value in values.items()} for row in range(rows)]
+
+
+def _require(bench: Bench, expected: list[dict[Path, Any]], data: Any, name: str) -> None:
+    from vecspec.spec.tensordict.leaves import by_row
+
+    fault = first_fault(expected, by_row(data), name)
+    bench.require(not fault, fault and f"At the last call, {fault.message}.", fault and fault.row)
+
+
+@clause("nested-keys/recurrent-state-survives-the-step", MUST, needs=NEEDS)
+def recurrent_state_survives_the_step(bench: Bench) -> None:
+    """What a policy writes under `"next"` is in the transition, and at the root of the next state.
+
+    A recurrent policy hands its hidden state to itself in this way. If that is dropped, the policy
+    has no memory, and still runs.
+    """
+    with examined(bench, _LIVE) as run:
+        run.reset()
+        for _ in range(2):
+            written = _marked(run, given := run.acted(), ("next",))
+            _require(bench, written, run.step(given).get("next"), '"next"')
+        for _ in range(2):
+            written = _marked(run, given := run.acted(), ("next",))
+            transition, state = run.step_and_maybe_reset(given)
+            _require(bench, written, transition.get("next"), '"next"')
+            _require(bench, written, state, "the state")
+
+
+@clause("nested-keys/reset-zeroes-recurrent-state", MUST, needs=NEEDS)
+def reset_zeroes_recurrent_state(bench: Bench) -> None:
+    """A reset zeroes what the policy wrote under `"next"`, for exactly the rows that it restarts.
+
+    Otherwise a new episode starts with the last one's memory, or a live one loses its own.
+    """
+    from vecspec.spec.tensordict.leaves import by_row
+
+    def step(run: TeamRun, restarted: int | None) -> list[dict[Path, Any]]:
+        written = _marked(run, given := run.acted(), ("next",))
+        run.step_and_maybe_reset(given)
+        return _zeroed(written, restarted)
+
+    with sound(bench, (solo(2), solo(), solo())) as run:
+        run.reset()
+        if first_fault(step(run, None), by_row(run.state), ""):
+            raise NotExercised("the policy's entries do not survive the step")
+        expected = step(run, 0)
+        require_sound(run)
+        _require(bench, expected, run.state, "the state")
+        expected = _zeroed(step(run, None), 1)
+        _require(bench, expected, run.reset({(): [False, True, False]}), "the state")
+
+
+def _zeroed(rows: list[dict[Path, Any]], restarted: int | None) -> list[dict[Path, Any]]:
+    return [{p: v * (r != restarted) for p, v in row.items()} for r, row in enumerate(rows)]
+
+
+@clause("nested-keys/extra-root-keys-pass-through", MUST, needs=NEEDS)
+def extra_root_keys_pass_through(bench: Bench) -> None:
+    """Entries that the env does not know stay at the root of the transition and of the next state.
+
+    Log-probabilities are stored with the action in this way, and a goal or an exploration state
+    is carried from step to step.
+    """
+    with examined(bench, _LIVE) as run:
+        run.reset()
+        written = _marked(run, given := run.acted(), ())
+        _require(bench, written, run.step(given), "the transition")
+        written = _marked(run, given := run.acted(), ())
+        transition, state = run.step_and_maybe_reset(given)
+        _require(bench, written, transition, "the transition")
+        _require(bench, written, state, "the state")
+        spared = [{} if row == 1 else values for row, values in enumerate(written)]
+        _require(bench, spared, run.reset({(): [False, True, False]}), "the state")

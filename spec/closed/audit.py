@@ -1,0 +1,118 @@
+"""Looks at the objects that a closed subject is given and returns, which no recording keeps."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from vecspec.spec.closed.recording import Aspect
+from vecspec.spec.declared import outside
+from vecspec.spec.model import RowResult
+from vecspec.spec.subject import DeclaredSpaces
+from vecspec.spec.trees import Missing, difference, leaves, show, snapshot
+
+Remarks = Iterator[tuple[Aspect, int | None, str | None]]
+"""Each aspect that was looked at, in which row, and what is wrong with it."""
+
+RESULTS = ("observations", "rewards", "terminated", "truncated", "done", "final_observations")
+_KEPT_LONG = 24
+_THREAD_SECONDS = 0.25
+"""What a thread of the subject gets to finish a copy that it should have waited for."""
+
+
+def tensors_in(value: Any) -> list[Any]:
+    return [leaf for leaf in leaves(value) if hasattr(leaf, "detach")]
+
+
+def audit_rows(spaces: DeclaredSpaces, results: list[RowResult | None]) -> Remarks:
+    for row, seen in enumerate(results):
+        if seen is None:
+            continue
+        shown = {"observation": seen.observation, "final observation": seen.final_observation}
+        for name, value in shown.items():
+            if isinstance(value, Missing):
+                yield Aspect.SPACE, row, f"for the {name}, there are {value}"
+            elif value is not None:
+                problem = outside(spaces.single_observation, value)
+                yield Aspect.SPACE, row, problem and f"the {name} is not in its space: {problem}"
+        if seen.reward is not None:
+            # A team's reward is one number for each agent.
+            parts = seen.reward.values() if isinstance(seen.reward, dict) else [seen.reward]
+            right = all(_is_scalar(part) and np.isfinite(part) for part in parts)
+            wrong = None if right else f"the reward is {show(seen.reward)}, not one finite number"
+            yield Aspect.REWARD, row, wrong
+            yield from _audit_flags(row, seen)
+
+
+def _is_scalar(value: Any) -> bool:
+    return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
+
+
+def _audit_flags(row: int, seen: RowResult) -> Remarks:
+    flags = {name: getattr(seen, name) for name in ("terminated", "truncated", "done")}
+    given = {name: flag for name, flag in flags.items() if flag is not None}
+    for name, flag in given.items():
+        if not _is_scalar(flag) or flag not in (0, 1):
+            yield Aspect.FLAG_SHAPE, row, f"{name} is {show(flag)}, not one flag"
+            return
+        dtype = np.asarray(flag).dtype
+        yield Aspect.FLAG_SHAPE, row, None
+        yield Aspect.FLAG_DTYPE, row, None if dtype.kind == "b" else f"{name} has dtype {dtype}"
+    if len(given) == len(flags):
+        union = bool(seen.done) == bool(seen.terminated or seen.truncated)
+        yield Aspect.DONE, row, None if union else f"the flags are {show(given)}"
+
+
+def audit_devices(values: dict[str, Any], device: str | None) -> Remarks:
+    """`device` is the kind that the subject was asked for, if it was asked."""
+    home = next((leaf.device for leaf in tensors_in(values.get("observations"))), None)
+    if home is None:
+        return
+    for name in RESULTS:
+        for leaf in tensors_in(values.get(name)):
+            right = leaf.device == home and device in (None, leaf.device.type)
+            wanted = home if device in (None, leaf.device.type) else device
+            message = f"a leaf of the {name.replace('_', ' ')} is on {leaf.device}, not {wanted}"
+            yield Aspect.DEVICE, None, None if right else message
+        if home.type != "cpu" and name != "final_observations":
+            plain = any(isinstance(leaf, np.ndarray) for leaf in leaves(values.get(name)))
+            yield Aspect.DEVICE, None, f"the {name} are not on {home}" if plain else None
+
+
+def audit_transfers(values: dict[str, Any], copied: dict[str, Any]) -> Remarks:
+    """What was read at once must be what is there when all of the device's work is done."""
+    on_gpu = any(leaf.is_cuda for leaf in tensors_in(list(values.values())))
+    if on_gpu:
+        sys.modules["torch"].cuda.synchronize()
+    time.sleep(_THREAD_SECONDS)
+    problem = difference(copied, snapshot(values))
+    if problem or on_gpu:
+        message = f"the results were still being written when the call returned: {problem}"
+        yield Aspect.TRANSFER, None, problem and message
+
+
+class Keeper:
+    """Holds on to returned values, as a rollout buffer does."""
+
+    def __init__(self) -> None:
+        self._held: list[tuple[int, dict[str, Any], dict[str, Any]]] = []
+        self._long = True
+
+    def hold(self, tick: int, values: dict[str, Any], copied: dict[str, Any], rare: bool) -> None:
+        """Keep the first calls and those with an ending for long, and others for one call."""
+        if self._held and not self._long:
+            self._held.pop()
+        self._long = len(self._held) < _KEPT_LONG * (1 + rare)
+        self._held.append((tick, values, copied))
+
+    def audit(self, everything: bool) -> Remarks:
+        for tick, values, copied in self._held if everything else self._held[-1:]:
+            for name, value in values.items():
+                problem = difference(copied[name], snapshot(value))
+                what = "values" if name == "raw" else name.replace("_", " ")
+                message = f"the {what} that call {tick + 1} returned have changed: {problem}"
+                yield Aspect.KEPT, None, problem and message

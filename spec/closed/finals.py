@@ -1,0 +1,180 @@
+"""Whether what is given as an episode's final observation can be one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from vecspec.spec.closed import landmarks, runs
+from vecspec.spec.closed.gaps import Part, distance, gaps
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Breach, Ending, Point, Recording, point_of
+from vecspec.spec.closed.repeating import after_history, own_parts, stepped_history, tolerance
+from vecspec.spec.closed.starts import starts_are_rich
+from vecspec.spec.finding import NotExercised
+from vecspec.spec.program import Reset
+from vecspec.spec.traits import Autoreset
+from vecspec.spec.trees import difference, leaves
+
+
+class Final(NamedTuple):
+    ending: Ending
+    point: Point
+    previous: Point
+    following: Point | None
+    """The first observation of the next episode."""
+    truncated: bool
+
+
+def _finals(lab: Lab, run: Recording) -> list[Final]:
+    found = []
+    for ending in runs.endings(lab, run):
+        seen = run.at(ending.tick, ending.row)
+        apart = lab.traits.autoreset is Autoreset.SAME_STEP or lab.tends
+        follows = ending.following < len(run.frames) and (apart or ending.following > ending.tick)
+        if seen.final is not None or not apart:
+            point = point_of(seen.final) if apart else seen.point
+            previous = run.at(ending.tick - 1, ending.row).point
+            following = run.at(ending.following, ending.row).point if follows else None
+            found.append(Final(ending, point, previous, following, not seen.terminated))
+    return found
+
+
+def missing(lab: Lab) -> Breach | None:
+    run = runs.main(lab)
+    for ending in runs.endings(lab, run):
+        if run.at(ending.tick, ending.row).final is None:
+            return run.breach(
+                ending.tick, ending.row, "the row ended, but has no final observation"
+            )
+    return None
+
+
+def implausible(lab: Lab) -> Breach | None:
+    """A terminal state may look like anything. A truncated one is a state like any other."""
+    run, box = runs.main(lab), landmarks.region(lab)
+    finals, steps = _finals(lab, run), list(landmarks.ordinary_steps(lab, run))
+    points = [new.point.tobytes() for _, new in steps]
+    moves = len(steps) >= 8 and all(distance(old.point, new.point) for old, new in steps)
+    cut = [final for final in finals if final.truncated]
+    timed = len(finals) >= 4 and len({(f.ending.row, f.ending.length) for f in finals}) == len(
+        {f.ending.row for f in finals}
+    )
+    counter, rich = landmarks.clock(lab), starts_are_rich(lab)
+    same_step = lab.traits.autoreset is Autoreset.SAME_STEP
+
+    def is_next(final: Final) -> bool:
+        return final.following is not None and not distance(final.point, final.following)
+
+    def left_start(among: list[Final]) -> list[Final]:
+        return [f for f in among if f.following is not None and not box.holds(f.previous)]
+
+    def first(among: list[Final], test: Callable[[Final], bool], least: int = 2) -> Final | None:
+        return among[0] if len(among) >= least and all(map(test, among)) else None
+
+    copies = [final for final in finals if is_next(final)]
+    suspects = {
+        "is the first one of the next episode": (
+            (copies[0] if rich and len(copies) >= min(2, len(finals)) > 0 else None)
+            or first(left_start(finals if same_step else cut), is_next, least=3)
+            or first(left_start(cut), is_next, least=6)
+        ),
+        "is the observation from before the last step": moves
+        and first(finals if timed or counter else cut, lambda f: not distance(f.point, f.previous)),
+        "is all zeros": bool(steps)
+        and all(new.point.any() for _, new in steps)
+        and first(cut, lambda final: not final.point.any()),
+        "was returned before": len(set(points)) == len(points) >= 30 and _recycled(run, finals),
+    }
+    for what, final in suspects.items():
+        if final:
+            return run.breach(final.ending.tick, final.ending.row, f"the final observation {what}")
+    return _wrong_time(run, finals, counter) or (_stale_leaf(lab, run, finals) if rich else None)
+
+
+def _recycled(run: Recording, finals: list[Final]) -> Final | None:
+    """Where no observation ever comes twice, a final one that does is from another step or row."""
+    seen = {
+        row.point.tobytes(): tick
+        for tick, frame in reversed(list(enumerate(run.frames)))
+        for row in frame.rows
+        if not row.ended or row.final is not None
+    }
+    # Terminal states may all be one, and a task may end where it began.
+    old = [
+        f
+        for f in finals
+        if f.truncated and seen.get(f.point.tobytes(), f.ending.tick) < f.ending.tick - 1
+    ]
+    earlier: dict[bytes, Final] = {}
+    old += [f for f in finals if f.truncated and earlier.setdefault(f.point.tobytes(), f) is not f]
+    return old[0] if len(old) > 1 else None
+
+
+def _wrong_time(
+    run: Recording, finals: list[Final], counter: landmarks.Clock | None
+) -> Breach | None:
+    for final in finals if counter else ():
+        assert counter is not None
+        now, before = counter.reads(final.point), counter.reads(final.previous)
+        judged = final.truncated or (now == 0 and final.point.any())
+        if judged and before is not None and now != before + 1:
+            message = (
+                f"number {counter.place} of the observation counts the steps. "
+                f"It stood at {before}, and in the final observation it stands at {now}"
+            )
+            return run.breach(final.ending.tick, final.ending.row, message)
+    return None
+
+
+def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Breach | None:
+    """One leaf of a nested observation that was copied too late."""
+    ends = [run.at(final.ending.tick, final.ending.row) for final in finals]
+    pairs = [
+        (list(leaves(s.final)), list(leaves(s.observation))) for s in ends if s.final is not None
+    ]
+    if len(pairs) < 6 or len({len(part) for pair in pairs for part in pair}) > 1:
+        return None
+    for index in range(len(pairs[0][0])):
+        starts = {point_of(first[index]).tobytes() for _, first in pairs}
+        if len(starts) == len(pairs) and not any(difference(a[index], b[index]) for a, b in pairs):
+            message = f"leaf {index} of the final observation is that of the next episode's first"
+            return run.breach(finals[0].ending.tick, finals[0].ending.row, message)
+    return None
+
+
+def unscaled(lab: Lab) -> Breach | None:
+    """Running statistics that change all observations must change the final ones too."""
+    if Part.OBSERVATION in own_parts(lab):
+        raise NotExercised("it keeps no running statistics")
+    main, allowed = runs.main(lab), tolerance(lab)
+    used, shift = after_history(lab, stepped_history(lab))
+    ends = [e for e in runs.endings(lab, main) if e.tick + shift < len(used.frames)][:8]
+    if not ends or gaps(main, used, allowed, parts=[Part.FLAGS], start=shift, shift=shift):
+        raise NotExercised("no episode was played twice")
+    for tick, row in ((ending.tick, ending.row) for ending in ends):
+        new, old = main.at(tick, row), used.at(tick + shift, row)
+        if distance(point_of(new.final), point_of(old.final)) or not distance(new.point, old.point):
+            return None
+    message = "the running statistics scale the observations, and leave the final ones as they are"
+    return main.breach(ends[0].tick, ends[0].row, message)
+
+
+def untransformed(lab: Lab) -> Breach | None:
+    """A wrapper must show a final observation as it shows it when the episode goes on."""
+    if lab.rig.source.takes == "num_envs" or not lab.traits.options:
+        raise NotExercised("the kit cannot make its episodes longer")
+    if Part.OBSERVATION not in own_parts(lab):
+        raise NotExercised("running statistics change the observations")
+    main = runs.main(lab)
+    firsts = [ending for ending in runs.endings(lab, main) if ending.began == 0]
+    steps = main.script[1 : max(ending.tick for ending in firsts) + 1]
+    longer = lab.play([Reset(lab.seed, options={"linger": True}), *steps])
+    for tick, row in ((ending.tick, ending.row) for ending in firsts):
+        ended, going = main.at(tick, row), longer.at(tick, row)
+        alike = not distance(main.at(tick - 1, row).point, longer.at(tick - 1, row).point)
+        problem = difference(going.observation, ended.final, tolerance=tolerance(lab))
+        if problem and alike and not going.ended and ended.final is not None:
+            message = f"the final observation is not transformed as the others are: {problem}"
+            return main.breach(tick, row, message)
+    return None

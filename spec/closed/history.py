@@ -1,0 +1,75 @@
+"""A seeded reset must leave nothing of what came before it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from vecspec.spec.closed import runs, streams
+from vecspec.spec.closed.actions import Act, Script
+from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.recording import Breach
+from vecspec.spec.closed.repeating import accuse, after_history, compare, stepped_history, tolerance
+from vecspec.spec.closed.starts import same_draws
+from vecspec.spec.finding import NotExercised
+from vecspec.spec.program import Reset
+from vecspec.spec.traits import Seeding
+
+
+def _forgets(lab: Lab, history: Script, what: str) -> Breach | None:
+    tolerance(lab)
+    if lab.traits.seeding is Seeding.NONE:
+        raise NotExercised("reset takes no seed, so no run can be repeated in one instance")
+    main, (used, start) = runs.main(lab), after_history(lab, history)
+    found = compare(lab, main, used, start=start, shift=start)
+    context = f"after {what}, the run from call {start + 1} on is not that of a new instance"
+    return accuse(lab, main, used, found, context, shift=start)
+
+
+@shared
+def forgets_resets(lab: Lab) -> Breach | None:
+    return _forgets(lab, [Reset(lab.seed + 1000), Reset(), Reset(lab.seed)], "other resets")
+
+
+@shared
+def forgets_steps(lab: Lab) -> Breach | None:
+    tolerance(lab)
+    return _forgets(lab, stepped_history(lab), "other steps")
+
+
+@shared
+def forgets_endings(lab: Lab) -> Breach | None:
+    """The reset comes straight after a row has ended."""
+    script = runs.main(lab).script
+    for ending in runs.first_of_each_kind(lab, runs.endings(lab)):
+        history = untended(script[: ending.tick + 1])
+        if breach := _forgets(lab, history, f"row {ending.row} had just {ending.kind}"):
+            return breach
+    return None
+
+
+def untended(script: Script) -> Script:
+    """The script, with the rows that end at its last call left as they are."""
+    *before, last = script
+    return [*before, replace(last, tended=False) if isinstance(last, Act) else last]
+
+
+@shared
+def forgets_without_seed(lab: Lab) -> Breach | None:
+    """Where reset takes no seed: other actions before an unseeded reset must not show after it."""
+    if lab.traits.seeding is not Seeding.NONE:
+        raise NotExercised("a seeded reset shows more")
+    script, calm = runs.opening(lab), runs.calm(lab)
+    pasts = (script[:calm], runs.varied(lab, script[:calm]), script[:1])
+    first, *others = (lab.play([*past, Reset(), *script[1:]]) for past in pasts)
+    for other, past in zip(others, pasts[1:], strict=True):
+        shift = len(past) - calm
+        if any(frame.ended for frame in other.frames[: len(past)]):
+            continue
+        ours, theirs = first.frames[calm].rows, other.frames[len(past)].rows
+        alike = all(same_draws(lab, a.point, b.point) for a, b in zip(ours, theirs, strict=True))
+        if alike:
+            found = compare(lab, first, other, start=len(past), shift=shift)
+            if found and (found[0].tick == len(past) or not streams.steps_draw(lab)):
+                context = "compared with a run that took other steps before the reset"
+                return accuse(lab, first, other, found, context, shift=shift)
+    return None

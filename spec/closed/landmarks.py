@@ -1,0 +1,170 @@
+"""What one run shows of an episode's age: the numbers that every start has, clocks, time limits.
+
+These need no second run, so they also serve a subject with a shared stream or with noise. Each is
+learnt from episodes that an explicit reset began, and then expected of the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vecspec.spec.closed import runs, streams
+from vecspec.spec.closed.actions import Act
+from vecspec.spec.closed.gaps import Part, distance
+from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.recording import Breach, Ending, Recording, Seen
+from vecspec.spec.closed.repeating import own_parts
+from vecspec.spec.closed.session import Session
+from vecspec.spec.closed.starts import Region, start_region, starts_are_rich
+from vecspec.spec.finding import NotExercised
+from vecspec.spec.program import Reset
+from vecspec.spec.traits import Autoreset
+
+Place = tuple[Recording, int, int]
+"""A run, a call and a row."""
+
+_MOSTLY = 0.8
+
+
+class Clock(NamedTuple):
+    """A number of the observation that counts the steps of the episode."""
+
+    place: int
+    start: float
+    stride: float
+
+    def reads(self, point: np.ndarray[tuple[int, ...], np.dtype[np.float64]]) -> int | None:
+        with np.errstate(all="ignore"):
+            steps = (
+                (point[self.place] - self.start) / self.stride
+                if self.place < len(point)
+                else np.nan
+            )
+        return round(steps) if np.isfinite(steps) else None
+
+
+def region(lab: Lab) -> Region:
+    if Part.OBSERVATION not in own_parts(lab):
+        raise NotExercised("running statistics change the observations")
+    return start_region(lab)
+
+
+def ordinary_steps(lab: Lab, run: Recording) -> Iterator[tuple[Seen, Seen]]:
+    """What a row returned before and at each step that neither ends nor restarts it."""
+    waits = lab.traits.autoreset is Autoreset.NEXT_STEP
+    for before, frame in zip(run.frames, run.frames[1:], strict=False):
+        for old, new in zip(before.rows, frame.rows, strict=True):
+            if isinstance(frame.call, Act) and not new.ended and not (waits and old.ended):
+                yield old, new
+
+
+@shared
+def clock(lab: Lab) -> Clock | None:
+    box = region(lab)
+    steps = [
+        new.point - old.point
+        for old, new in ordinary_steps(lab, runs.main(lab))
+        if old.point.shape == new.point.shape == box.low.shape
+    ]
+    if len(steps) < 8:
+        return None
+    with np.errstate(all="ignore"):
+        steady = (np.abs(steps - steps[0]) <= np.abs(steps[0]) / 100).all(axis=0)
+    for place in np.flatnonzero(steady & box.fixed & (steps[0] != 0)):
+        return Clock(int(place), float(box.low[place]), float(np.mean(steps, axis=0)[place]))
+    return None
+
+
+def stale_start(lab: Lab, places: Sequence[Place]) -> Breach | None:
+    """These must be first observations, and have what all first observations have."""
+    box, counter = region(lab), clock(lab)
+    places = [p for p in places if p[0].at(*p[1:]).point.shape == box.low.shape]
+    if not places:
+        return None
+    points = np.array([run.at(tick, row).point for run, tick, row in places])
+    wrong = box.fixed & ~np.isclose(points, box.low, rtol=1e-4, atol=1e-4, equal_nan=True)
+    # A rare start may be new to the samples, but not most of the time.
+    telling = wrong.sum(axis=0) >= max(3, len(places) / 2)
+    if counter:
+        telling[counter.place] = True
+    for which, number in np.argwhere(wrong & telling):
+        run, tick, row = places[int(which)]
+        message = (
+            f"this is no first observation: its number {number} is {points[which, number]:g}, "
+            f"and {box.low[number]:g} after every explicit reset"
+        )
+        return run.breach(tick, row, message)
+    return None
+
+
+def wrong_limit(lab: Lab, run: Recording, later: Sequence[Ending]) -> Breach | None:
+    """These episodes must be truncated after as many steps as those of explicit resets."""
+    truncated = [ending for ending in later if run.at(ending.tick, ending.row).truncated]
+    main = runs.main(lab)
+    usual = {
+        ending.length
+        for ending in main.endings(lab.traits.autoreset)
+        if ending.began == 0 and main.at(ending.tick, ending.row).truncated
+    }
+    if not truncated or {ending.length for ending in truncated} == usual:
+        return None
+    limits = time_limits(lab, max(usual | {e.length for e in runs.endings(lab)}) + 2)
+    judged = [ending for ending in truncated if ending.row in limits]
+    wrong = [ending for ending in judged if ending.length != limits[ending.row]]
+    if not wrong or len(wrong) < _MOSTLY * len(judged):
+        return None
+    ending = wrong[0]
+    message = (
+        f"the episode was truncated after {ending.length} steps. "
+        f"After a full reset, that always takes {limits[ending.row]}"
+    )
+    return run.breach(ending.tick, ending.row, message)
+
+
+@shared
+def time_limits(lab: Lab, steps: int) -> dict[int, int]:
+    """The limit of each row that has one, seen over many full resets."""
+
+    def drive(session: Session) -> None:
+        for episode in range(min(12, max(1, lab.max_steps // steps))):
+            session.do(Reset(None if episode else lab.seed))
+            session.do(Reset())
+            for tick in range(episode * steps, (episode + 1) * steps):
+                ended = session.do(runs.choose(lab, session, tick + 1, tended=lab.tends)).ended
+                if ended and lab.stops:
+                    break
+
+    run = lab.complete(lab.record(("limits", steps), drive))
+    lengths: dict[int, list[int]] = {}
+    for ending in run.endings(lab.traits.autoreset):
+        explicit = isinstance(run.frames[ending.began].call, Reset)
+        if explicit and run.at(ending.tick, ending.row).truncated:
+            lengths.setdefault(ending.row, []).append(ending.length)
+    steady = all(len(set(seen)) == 1 for seen in lengths.values())
+    enough = sum(map(len, lengths.values())) >= 8
+    return {row: seen[0] for row, seen in lengths.items()} if steady and enough else {}
+
+
+def silent_restart(lab: Lab) -> Breach | None:
+    """A row that jumps back among the starts with no flag set, where its steps draw nothing.
+
+    A clock that wraps or a respawn looks the same, so the observation must be the very one that an
+    explicit reset would have returned.
+    """
+    run, box = runs.main(lab), region(lab)
+    if not (starts_are_rich(lab) and streams.per_row(lab)):
+        return None
+    following = lab.play([Reset(lab.seed), Reset()])
+    for row in run.rows:
+        for tick, frame in enumerate(run.frames[1:], 1):
+            seen = frame.rows[row]
+            if seen.ended:
+                break
+            if box.holds(seen.point) and not distance(following.at(1, row).point, seen.point):
+                late = tick + 1 < len(run.frames) and run.at(tick + 1, row).ended
+                when = "its flag comes a step later" if late else "no flag says so"
+                return run.breach(tick, row, f"the row has begun its next episode, and {when}")
+    return None

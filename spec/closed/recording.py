@@ -1,0 +1,214 @@
+"""Recordings: what a closed subject returned, call by call, in a form that is cheap to compare."""
+
+from __future__ import annotations
+
+import zlib
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vecspec.spec.closed.actions import Act, Script
+from vecspec.spec.finding import Finding
+from vecspec.spec.model import RowResult
+from vecspec.spec.program import Reset
+from vecspec.spec.table import Line
+from vecspec.spec.traits import Autoreset
+from vecspec.spec.trees import Missing, leaves, show
+
+Point: TypeAlias = NDArray[np.float64]
+"""All the numbers of a nested value, in one vector."""
+
+_LARGE, _CHUNKS = 1024, 256
+_NUMBERS = (np.ndarray, np.generic)
+_KNOWN = (*_NUMBERS, int, float, str, bytes, Missing, type(None))
+
+
+def condense(value: Any) -> Any:
+    """`value` with each large array summarised, so that thousands of screens fit in memory."""
+    if value is None or (type(value) is np.ndarray and value.size <= _LARGE):
+        return value
+    if isinstance(value, dict):
+        return {key: condense(value[key]) for key in sorted(value, key=str)}
+    if isinstance(value, list | tuple):
+        return tuple(map(condense, value))
+    if isinstance(value, np.ndarray) and value.size > _LARGE and value.dtype.kind in "biuf":
+        flat = np.ascontiguousarray(value).ravel()
+        edges = np.linspace(0, flat.size, _CHUNKS, endpoint=False).astype(int)
+        means = np.add.reduceat(flat, edges, dtype=np.float64) * _CHUNKS / flat.size
+        return means if flat.dtype.kind == "f" else np.append(means, zlib.crc32(flat.tobytes()))
+    return value if isinstance(value, _KNOWN) else type(value).__name__
+
+
+def point_of(value: Any) -> Point:
+    if isinstance(value, _NUMBERS) and value.dtype.kind in "biuf":
+        return np.asarray(value, np.float64).ravel()
+    if isinstance(value, dict | list | tuple):
+        return np.concatenate([np.empty(0), *map(point_of, leaves(value))])
+    number = value if isinstance(value, int | float) else zlib.crc32(repr(value).encode())
+    return np.array([number], np.float64)
+
+
+def _is_set(flag: Any) -> bool:
+    if isinstance(flag, np.generic):
+        return bool(flag)
+    return flag is not None and not isinstance(flag, Missing) and bool(point_of(flag).any())
+
+
+class Seen(NamedTuple):
+    """One row's share of one call."""
+
+    observation: Any
+    point: Point
+    reward: Point | None = None
+    terminated: bool = False
+    truncated: bool = False
+    final: Any = None
+    info: Any = None
+    final_info: Any = None
+
+    @classmethod
+    def of(cls, result: RowResult) -> Seen:
+        observation = condense(result.observation)
+        truncated = _is_set(result.truncated)
+        if result.terminated is None:
+            terminated = _is_set(result.done) and not truncated
+        else:
+            terminated = _is_set(result.terminated)
+        return cls(
+            observation,
+            point_of(observation),
+            None if result.reward is None else point_of(result.reward),
+            terminated,
+            truncated,
+            condense(result.final_observation),
+            condense(result.info) if result.info else {},
+            condense(result.final_info) if result.final_info else {},
+        )
+
+    @property
+    def ended(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def paid(self) -> bool:
+        return self.reward is not None and bool(self.reward.any())
+
+    @property
+    def flags(self) -> str:
+        names = ["terminated"] * self.terminated + ["truncated"] * self.truncated
+        return " and ".join(names) or "no flag"
+
+    def __str__(self) -> str:
+        numbers = ", ".join(f"{number:.3g}" for number in self.point[:3])
+        parts = [f"[{numbers}{', ...' * (len(self.point) > 3)}]"]
+        if self.reward is not None:
+            parts.append(f"pays {self.reward.sum():.3g}")
+        return ", ".join(parts + [self.flags] * self.ended)
+
+
+class Frame(NamedTuple):
+    call: Reset | Act
+    rows: tuple[Seen, ...]
+    """A row that the call did not return keeps its last observation."""
+
+    @property
+    def ended(self) -> tuple[int, ...]:
+        return tuple(row for row, seen in enumerate(self.rows) if seen.ended)
+
+
+class Ending(NamedTuple):
+    """An episode that ended."""
+
+    row: int
+    began: int
+    """The call that returned its first observation."""
+    tick: int
+    following: int
+    """The call that returns the next episode's first observation."""
+    kind: str
+
+    @property
+    def length(self) -> int:
+        return self.tick - self.began
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A relation that does not hold, with the calls that lead to it."""
+
+    message: str
+    lines: tuple[Line, ...] = ()
+    row: int | None = None
+
+
+class Aspect(StrEnum):
+    """What an audit can tell from the subject's own objects, before they are copied."""
+
+    SPACE = auto()
+    REWARD = auto()
+    FLAG_SHAPE = auto()
+    FLAG_DTYPE = auto()
+    DONE = auto()
+    KEPT = auto()
+    ACTIONS = auto()
+    RESET_ARGUMENTS = auto()
+    SPARED_ROWS = auto()
+    DEVICE = auto()
+    TRANSFER = auto()
+
+
+@dataclass
+class Recording:
+    num_envs: int
+    frames: list[Frame] = field(default_factory=list)
+    audited: dict[Aspect, Breach | None] = field(default_factory=dict)
+    """Each aspect that was looked at, and the first thing that was wrong with it."""
+    by_number: bool = False
+    """A masked reset named the rows that it returned, as a library does that takes row numbers."""
+    error: Finding | None = None
+    """What the subject raised, under the clause that answers for that kind of call."""
+
+    @property
+    def script(self) -> Script:
+        return [frame.call for frame in self.frames]
+
+    @property
+    def rows(self) -> range:
+        return range(len(self.frames[0].rows))
+
+    def at(self, tick: int, row: int) -> Seen:
+        return self.frames[tick].rows[row]
+
+    def endings(self, mode: Autoreset | None) -> list[Ending]:
+        found: list[Ending] = []
+        began = [0 for _ in self.rows]
+        for tick, (call, rows) in enumerate(self.frames):
+            for row, seen in enumerate(rows):
+                if isinstance(call, Reset):
+                    chosen = call.rows is None or row in call.rows
+                    # A spared row sits this call out, so it does not count towards its length.
+                    began[row] = tick if chosen else began[row] + 1
+                elif seen.ended and tick > began[row]:
+                    following = tick + (mode is Autoreset.NEXT_STEP)
+                    found.append(Ending(row, began[row], tick, following, seen.flags))
+                    began[row] = following
+        return found
+
+    def lines(self, tick: int) -> tuple[Line, ...]:
+        """The calls up to this one. Those that a table would leave out are left blank."""
+        return tuple(
+            (str(call), list(map(str, rows))) if index < 4 or index > tick - 12 else ("", [])
+            for index, (call, rows) in enumerate(self.frames[: tick + 1])
+        )
+
+    def breach(self, tick: int, row: int | None, message: str) -> Breach:
+        where = f"At call {tick + 1}" + ("" if row is None else f", row {row}")
+        return Breach(f"{where}: {message}.", self.lines(tick), row)
+
+
+def shown(point: Point | None) -> str:
+    """A reward or another short vector, for a message."""
+    return "nothing" if point is None else show(point[0] if len(point) == 1 else point)

@@ -1,0 +1,201 @@
+"""Whether runs repeat: tells a nondeterministic simulator from one whose seeding is at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+import numpy as np
+
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.actions import Script
+from vecspec.spec.closed.gaps import EVERY_PART, OBSERVATIONS, Gap, Part, distance, gaps
+from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.recording import Breach, Recording
+from vecspec.spec.finding import NotExercised
+from vecspec.spec.program import Reset
+from vecspec.spec.traits import Autoreset, Seeding
+
+ROUNDING = 1e-4
+"""The largest first difference between two runs that is put down to the order of additions."""
+
+
+class Twins(StrEnum):
+    """How two instances compare that get the same seed and actions."""
+
+    EQUAL = auto()
+    ROUNDING = auto()
+    NOISE = auto()  # they start alike, and part during an episode
+    SEED_LOST = auto()  # they start apart, or follow a global generator
+    RESTART = auto()  # they part when a row restarts
+
+
+@dataclass(frozen=True)
+class Repeatability:
+    twins: Twins
+    breach: Breach | None = None
+
+    @property
+    def comparable(self) -> bool:
+        return self.twins in (Twins.EQUAL, Twins.ROUNDING)
+
+
+@shared
+def repeatability(lab: Lab) -> Repeatability:
+    first = runs.scout(lab)
+    if len(first.frames) < 2:
+        runs.main(lab)  # reports why
+    script = first.script[: _twin_calls(lab, first)]
+    second = lab.play(script, tag="twin")
+    exact = gaps(first, second, 0.0)
+    if not exact:
+        return Repeatability(Twins.EQUAL)
+    allowed = max(ROUNDING, lab.tolerance)
+    rounding = all(gap.size <= allowed for gap in exact)
+    found = gaps(first, second, 10 * allowed) if min(g.size for g in exact) <= allowed else exact
+    if rounding and not found:
+        return Repeatability(Twins.ROUNDING)
+    found = found or [gap for gap in exact if gap.size > allowed]
+    twins, why = _explain(lab, script, first, found)
+    message = f"two instances got the same seed and actions, and {found[0]}{why}"
+    return Repeatability(twins, second.breach(found[0].tick, found[0].row, message))
+
+
+def _twin_calls(lab: Lab, run: Recording) -> int:
+    ends = [tick for tick, frame in enumerate(run.frames) if frame.ended]
+    if lab.traits.slow_start:
+        return max(runs.SLOW_STEPS, ends[0] + 4 if ends else 0)
+    return len(run.frames) if ends else 2 * runs.LEAST_STEPS
+
+
+def _explain(lab: Lab, script: Script, first: Recording, found: list[Gap]) -> tuple[Twins, str]:
+    if lab.traits.seeding is Seeding.NONE:
+        return Twins.NOISE, ""
+    if found[0].tick == 0 and _start_is_lost(lab, first, found[0]):
+        return Twins.SEED_LOST, ". The seed does not decide how the episode starts"
+    if all(_at_restart(lab, first, gap) for gap in found if gap.tick == found[0].tick):
+        # One row may part there by chance, but then another parts within its first episode.
+        ended = next(tick for tick, frame in enumerate(first.frames) if frame.ended)
+        if found[0].tick >= ended and (found[0].tick <= ended + 2 or len(found) > 1):
+            return Twins.RESTART, ". The new episode does not follow from the seed"
+    part = script[: found[0].tick + 3]
+    pair = (lab.attempt(part, tag=tag, scramble=1) for tag in ("pinned", "pinned twin"))
+    if not gaps(next(pair), next(pair), lab.tolerance) and _parts_again(lab, part, first):
+        return Twins.SEED_LOST, ". It draws from a global generator, which the seed does not reach"
+    return Twins.NOISE, ""
+
+
+def _parts_again(lab: Lab, script: Script, first: Recording) -> bool:
+    """Rare noise may skip a pair of runs. Then it is not the global generators that decide."""
+    pinned = [lab.attempt(script, tag=f"pinned {n}", scramble=n // 2 + 2) for n in range(6)]
+    alike = not any(
+        gaps(a, b, lab.tolerance) for a, b in zip(pinned[::2], pinned[1::2], strict=True)
+    )
+    return alike and any(gaps(pinned[0], other, lab.tolerance) for other in (*pinned[2::2], first))
+
+
+def _start_is_lost(lab: Lab, first: Recording, gap: Gap) -> bool:
+    """Whether the twins start about as far apart as two seeds do, and further than noise would."""
+    start, other = first.at(0, gap.row).point, lab.play([Reset(lab.seed + 1000)])
+    between_seeds = max(
+        distance(first.at(0, row).point, other.at(0, row).point) for row in first.rows
+    )
+    travelled = max(distance(start, frame.rows[gap.row].point) for frame in first.frames)
+    twin = lab.play([Reset(lab.seed)], tag="twin")
+    apart = max(
+        gap.size, *(distance(first.at(0, r).point, twin.at(0, r).point) for r in first.rows)
+    )
+    return not np.isfinite(apart) or (apart > between_seeds / 5 and apart > travelled / 100)
+
+
+def _at_restart(lab: Lab, run: Recording, gap: Gap) -> bool:
+    same_step = lab.rig.profile.declared.autoreset is not Autoreset.NEXT_STEP
+    if same_step and gap.part is Part.OBSERVATION and run.at(gap.tick, gap.row).ended:
+        return True
+    return any(run.at(t, gap.row).ended for t in range(max(gap.tick - 2, 0), gap.tick))
+
+
+def tolerance(lab: Lab) -> float:
+    """How far two runs may differ. Gives the check up if runs do not repeat at all."""
+    found = repeatability(lab)
+    if not found.comparable:
+        raise NotExercised("runs with one seed do not repeat, so they cannot be compared")
+    return lab.tolerance if found.twins is Twins.EQUAL else 10 * max(ROUNDING, lab.tolerance)
+
+
+def after_history(lab: Lab, history: Script) -> tuple[Recording, int]:
+    """The opening on a used instance, and the call at which it begins."""
+    script = runs.opening(lab)
+    done = len(lab.play(history).frames) if lab.traits.autoreset is Autoreset.DISABLED else None
+    return lab.play([*history[:done], *script]), len(history[:done])
+
+
+@shared
+def stepped_history(lab: Lab) -> Script:
+    """Another seed and other actions, up to a call at which no row has just ended."""
+    script = [Reset(lab.seed + 1000), *runs.varied(lab, runs.opening(lab))[1:]]
+    frames = lab.play(script[: 12 if lab.traits.slow_start else 48]).frames
+    last = max(tick for tick, frame in enumerate(frames) if not frame.ended)
+    return [frame.call for frame in frames[: last + 1]]
+
+
+@shared
+def own_parts(lab: Lab) -> frozenset[Part]:
+    """The parts that a row's own episode decides: not those scaled by running statistics.
+
+    Only a wrapper may keep such statistics, or a subject that declares that it changes values.
+    """
+    declared, parts = lab.rig.profile.declared, set(EVERY_PART)
+    suspects = (
+        (OBSERVATIONS, declared.changes_observations),
+        (frozenset({Part.REWARD}), declared.changes_rewards),
+    )
+    for group, said in suspects:
+        may = said or (lab.traits.wrapper and said is None)
+        if may and (not repeatability(lab).comparable or _pooled(lab, group, bool(said))):
+            parts -= group
+    return frozenset(parts)
+
+
+def _pooled(lab: Lab, group: frozenset[Part], declared: bool) -> bool:
+    """Running statistics outlive a reset, and carry one row's values into the others'."""
+    main, allowed = runs.main(lab), tolerance(lab)
+    if lab.traits.seeding is not Seeding.NONE:
+        used, start = after_history(lab, stepped_history(lab))
+        if not gaps(main, used, allowed, parts=group, start=start, shift=start):
+            return False
+        if declared or Part.REWARD in group:
+            return True
+    kept = lab.team_of(0)
+    other = lab.play(runs.varied(lab, runs.opening(lab), kept))
+    return len(main.rows) == len(kept) or bool(gaps(main, other, allowed, kept, group))
+
+
+def compare(
+    lab: Lab,
+    first: Recording,
+    second: Recording,
+    rows: Iterable[int] | None = None,
+    start: int = 0,
+    stop: int | None = None,
+    shift: int = 0,
+    parts: Collection[Part] = EVERY_PART,
+) -> list[Gap]:
+    """The gaps between two runs that differ in their history or in other rows."""
+    judged = own_parts(lab) & frozenset(parts)
+    return gaps(first, second, tolerance(lab), rows, judged, start, stop, shift)
+
+
+def accuse(
+    lab: Lab, first: Recording, second: Recording, found: list[Gap], context: str, shift: int = 0
+) -> Breach | None:
+    """The earliest gap as a breach, once both runs have repeated themselves up to there."""
+    if not found:
+        return None
+    gap = found[0]
+    for run, tick in ((first, gap.tick - shift), (second, gap.tick)):
+        again = lab.play(run.script[: tick + 1], run.num_envs, tag="again")
+        if gaps(run, again, tolerance(lab)):
+            raise NotExercised("runs with one seed do not always repeat, so they prove nothing")
+    return second.breach(gap.tick, gap.row, f"{context}, {gap}")

@@ -1,0 +1,157 @@
+"""The runs that most relations start from."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from vecspec.spec.closed.actions import Act, Script
+from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.recording import Ending, Recording, condense
+from vecspec.spec.closed.session import Session
+from vecspec.spec.finding import Avoided, NotExercised
+from vecspec.spec.program import Reset
+from vecspec.spec.traits import Autoreset
+from vecspec.spec.trees import snapshot, split_rows
+
+LEAST_STEPS, SLOW_STEPS, LONG_STEPS = 120, 40, 1030
+
+
+class BadPolicy(NotExercised):
+    """The user's policy failed, which is no fault of the subject."""
+
+
+def choose(lab: Lab, session: Session, tick: int, rows: Any = None, tended: bool = False) -> Act:
+    """The next step: the policy's, if there is one."""
+    drawn = lab.actions.act(rows or range(session.width), tick, tended=tended)
+    if not lab.rig.settings.policy:
+        return drawn
+    policy = lab.rig.source.load(lab.rig.settings.policy)
+    try:
+        actions = split_rows(snapshot(policy(copy.deepcopy(session.observations))))
+        if len(actions) != session.width or _shapes(actions[0]) != _shapes(drawn.rows[0]):
+            wanted = f"{session.width} rows of {lab.outline.spaces.single_action}"
+            raise ValueError(f"it returned {len(actions)} rows like {actions[0]!r}, not {wanted}")
+    except Exception as error:
+        raise BadPolicy(f"the policy failed: {type(error).__name__}: {error}") from None
+    return Act(tuple(actions), tended)
+
+
+def _shapes(action: Any) -> Any:
+    if isinstance(action, dict):
+        return {key: _shapes(item) for key, item in action.items()}
+    if isinstance(action, tuple):
+        return tuple(map(_shapes, action))
+    return getattr(condense(action), "shape", ())
+
+
+def _episodes(
+    lab: Lab, least: int, tended: bool, past_end: int | None
+) -> Callable[[Session], None]:
+    """Drive episodes to their end. `past_end` limits the steps after the first ending."""
+
+    def drive(session: Session) -> None:
+        session.audits = least < LONG_STEPS
+        session.do(Reset(lab.seed))
+        tick, stop, ended = 0, lab.max_steps, set[int]()
+        while tick < stop:
+            tick += 1
+            try:
+                frame = session.do(choose(lab, session, tick, tended=tended))
+            except Avoided:
+                return
+            if frame.ended and not ended:
+                # Twice as far shows whether a second episode is like the first.
+                wanted = min(max(least, 2 * tick + 5), max(lab.max_steps, tick + 3))
+                stop = wanted if past_end is None else tick + past_end
+            ended.update(frame.ended)
+            if lab.traits.slow_start and frame.ended and len(ended) == session.width:
+                stop = min(stop, max(least, tick + 5))
+            elif lab.traits.slow_start and frame.ended and tick > 10 * least:
+                stop = min(stop, tick + least)
+
+    return drive
+
+
+def _least(lab: Lab) -> int:
+    return SLOW_STEPS if lab.traits.slow_start else LEAST_STEPS
+
+
+def scout(lab: Lab) -> Recording:
+    """A run in which the kit resets nothing, and so sees what the subject does by itself."""
+    past_end = 3 if lab.rig.profile.declared.autoreset is Autoreset.DISABLED else None
+    return lab.record(("episodes", past_end), _episodes(lab, _least(lab), False, past_end))
+
+
+def main(lab: Lab, num_envs: int | None = None, long: bool = False) -> Recording:
+    """A seeded run through some episodes, as far as the subject lets it go."""
+    past_end = 0 if lab.stops else None
+    key = "tended" if lab.tends else past_end
+    drive = _episodes(lab, LONG_STEPS if long else _least(lab), lab.tends, past_end)
+    run = lab.record(("long" if long else "episodes", key), drive, num_envs)
+    if run.error and run.error not in lab.errors:
+        lab.errors.append(run.error)
+    if len(run.frames) < 2:
+        cause = run.error.message if run.error else "its steps hang or crash"
+        raise NotExercised(f"a call failed first: {cause}")
+    return run
+
+
+def may_run_long(lab: Lab, run: Recording) -> bool:
+    return not lab.traits.slow_start and len(run.frames) < LONG_STEPS <= lab.max_steps
+
+
+def endings(lab: Lab, run: Recording | None = None, followed: int = 0) -> list[Ending]:
+    """The episodes that ended, with this many calls from the start of the next one on."""
+    run = run or main(lab)
+    found = run.endings(lab.traits.autoreset)
+    found = [e for e in found if not followed or e.following + followed <= len(run.frames)]
+    if not found:
+        raise NotExercised(
+            f"no episode ended within {len(run.frames) - 1} steps: "
+            "raise --max-steps, or give a --policy that ends one"
+        )
+    return found
+
+
+def first_of_each_kind(lab: Lab, found: list[Ending]) -> list[Ending]:
+    """One ending for each combination of flags; only the first where a replay is costly."""
+    kinds = {ending.kind: ending for ending in reversed(found)}
+    chosen = sorted(kinds.values(), key=lambda ending: ending.tick)
+    return chosen[:1] if lab.traits.slow_start and chosen[-1].tick > 4 * SLOW_STEPS else chosen
+
+
+@shared
+def opening(lab: Lab) -> Script:
+    """As much of the main run as is worth replaying many times."""
+    run = main(lab)
+    if lab.traits.slow_start:
+        return run.script[: 2 * SLOW_STEPS]
+    return run.script if any(frame.ended for frame in run.frames) else run.script[:LEAST_STEPS]
+
+
+@shared
+def first_step(lab: Lab) -> Act:
+    call = main(lab).frames[1].call
+    assert isinstance(call, Act)
+    return call
+
+
+@shared
+def calm(lab: Lab) -> int:
+    """How many calls of the main run, and a few at most, come before any row ends."""
+    frames = main(lab).frames[:6]
+    return next((tick for tick, frame in enumerate(frames) if frame.ended), len(frames))
+
+
+def varied(lab: Lab, script: Script, kept: tuple[int, ...] = (), variant: int = 1) -> Script:
+    """The script with other actions for all rows but the kept ones."""
+
+    def vary(tick: int, call: Act) -> Act:
+        others = (row for row in range(len(call.rows)) if row not in kept)
+        if tick == 1:  # so that even a run of one step is sure to differ
+            return call.with_actions({r: lab.actions.other_than(call.rows[r]) for r in others})
+        return call.with_actions({row: lab.actions.pick(row, tick, variant) for row in others})
+
+    return [vary(t, call) if isinstance(call, Act) else call for t, call in enumerate(script)]

@@ -1,0 +1,105 @@
+"""Replays each row of a run on the single env that the user names with `--against`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from vecspec.spec.closed.actions import Act
+from vecspec.spec.closed.gaps import EVERY_PART, Gap, Part, row_gap
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Recording, Seen, point_of
+from vecspec.spec.finding import NotExercised
+from vecspec.spec.model import RowResult
+from vecspec.spec.traits import Autoreset, Flags
+from vecspec.spec.trees import snapshot
+
+
+class BadSingleEnv(NotExercised):
+    """The user's single env failed, which is no fault of the subject."""
+
+
+@contextmanager
+def _blamed(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise BadSingleEnv(f"--against: {what} the single env failed: {cause}") from None
+
+
+class SingleEnv:
+    """A Gymnasium env, with its results in the form of a row's."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._flags = lab.traits.flags
+        with _blamed("building"):
+            self._env = lab.rig.source.load(lab.rig.settings.against or "")()
+
+    def reset(self, seed: int | None) -> Seen:
+        with _blamed("resetting"):
+            observation, _ = self._env.reset(seed=seed)
+        return Seen.of(RowResult(snapshot(observation), terminated=False))
+
+    def step(self, action: Any) -> Seen:
+        with _blamed("stepping"):
+            observation, reward, terminated, truncated, _ = self._env.step(snapshot(action))
+        if terminated and truncated and self._flags in (Flags.ONE, Flags.TRUNCATION_WINS):
+            terminated = self._flags is Flags.ONE
+            truncated = not terminated
+        return Seen.of(RowResult(*snapshot((observation, None, reward, terminated, truncated))))
+
+    def close(self) -> None:
+        with _blamed("closing"):
+            getattr(self._env, "close", lambda: None)()
+
+
+def try_single(lab: Lab) -> None:
+    """Raises `BadSingleEnv` unless it can be built, reset and stepped as a row can."""
+    with closing(SingleEnv(lab)) as env:
+        size, wanted = (
+            len(env.reset(lab.seed).point),
+            len(Seen.of(RowResult(snapshot(lab.outline.like))).point),
+        )
+        env.step(lab.actions.pick(0, 1))
+    if size != wanted:
+        raise BadSingleEnv(
+            f"--against: the single env's observation has {size} numbers, and one row of "
+            f"{lab.outline.spaces.single_observation} has {wanted}. "
+            "Name the env that a row simulates"
+        )
+
+
+def _expected(
+    lab: Lab, env: SingleEnv, run: Recording, row: int, seed: int | None
+) -> Iterator[Seen]:
+    """What the model of a batched env makes of the single env, given the row's actions."""
+    seen = env.reset(seed)
+    yield seen
+    for call in run.script[1:]:
+        assert isinstance(call, Act)
+        if seen.ended and lab.traits.autoreset is Autoreset.NEXT_STEP:
+            seen = env.reset(None)._replace(reward=point_of(0.0))
+        else:
+            seen = env.step(call.rows[row])
+        if seen.ended and (call.tended or lab.traits.autoreset is Autoreset.SAME_STEP):
+            fresh = env.reset(None)
+            seen = seen._replace(observation=fresh.observation, point=fresh.point, final=seen[0])
+        yield seen
+
+
+def gap_to_single(
+    lab: Lab, run: Recording, row: int, seed: int | None, first_episode: bool = False
+) -> Gap | None:
+    """With `first_episode`, the row's later starts are its own affair."""
+    ends = [e for e in run.endings(lab.traits.autoreset) if e.row == row and first_episode]
+    stop = ends[0].tick + 1 if ends else len(run.frames)
+    parts = EVERY_PART if lab.traits.final_observation else EVERY_PART - {Part.FINAL}
+    with closing(SingleEnv(lab)) as env:
+        expected = list(zip(range(stop), _expected(lab, env, run, row, seed), strict=False))
+    pairs = [(tick, wanted, run.at(tick, row)) for tick, wanted in expected]
+    if ends and pairs[-1][1].final is not None:
+        tick, wanted, seen = pairs[-1]
+        pairs[-1] = tick, wanted._replace(observation=seen.observation, point=seen.point), seen
+    return row_gap(pairs, row, lab.tolerance, parts, forgives_drift=False)

@@ -1,0 +1,63 @@
+"""Episode statistics, held against the rewards that were returned."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.actions import Act
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Breach, Recording, Seen, point_of
+from vecspec.spec.comparing import reported_statistics
+from vecspec.spec.model import RowResult
+
+
+def _told(seen: Seen) -> dict[str, Any] | None:
+    return reported_statistics(RowResult(None, seen.info, final_info=seen.final_info))
+
+
+def reports_statistics(lab: Lab) -> bool:
+    run = runs.main(lab)
+    return any(_told(run.at(ending.tick, ending.row)) for ending in runs.endings(lab, run))
+
+
+def disagreement(lab: Lab, run: Recording, scaled: bool) -> Breach | None:
+    """`scaled`: the rewards are changed after they are counted, so only lengths are compared."""
+    for ending in runs.endings(lab, run):
+        tick, row = ending.tick, ending.row
+        if (told := _told(run.at(tick, row))) is None:
+            return run.breach(tick, row, "the row ended, but has no info['episode']")
+        steps = (f.rows[row] for f in run.frames[tick:0:-1] if isinstance(f.call, Act))
+        rewards = (seen.reward for seen, _ in zip(steps, range(ending.length), strict=False))
+        earned = sum(float(reward.sum()) for reward in rewards if reward is not None)
+        length, reported = (float(point_of(told[key]).sum()) for key in "lr")
+        # Libraries sum in float32, and some round the result.
+        close = math.isclose(reported, earned, rel_tol=1e-4, abs_tol=0.01)
+        if length != ending.length or not (close or scaled):
+            message = (
+                f"info['episode'] says length {length:g} and return {reported:g}; "
+                f"the episode had length {ending.length} and return {earned:g}"
+            )
+            return run.breach(tick, row, message)
+    return None
+
+
+def lingering(run: Recording) -> Breach | None:
+    """Statistics that come with an ending must go with it. Some subjects give them always."""
+    if len(run.frames) < 2 or run.frames[1].ended or any(map(_told, run.frames[1].rows)):
+        return None
+    for tick, frame in enumerate(run.frames):
+        for row, seen in enumerate(frame.rows):
+            if not frame.ended and _told(seen):
+                return run.breach(tick, row, "there is an info['episode'], but no row ended")
+    return None
+
+
+def rewards_are_scaled(lab: Lab) -> bool:
+    """A wrapper may scale what an inner one has counted. Then no episode's return agrees."""
+    if not lab.traits.wrapper or lab.traits.changes_rewards:
+        return bool(lab.traits.changes_rewards)
+    run = runs.main(lab)
+    opening = Recording(run.num_envs, run.frames[: runs.endings(lab, run)[0].tick + 1])
+    return disagreement(lab, opening, scaled=False) is not None

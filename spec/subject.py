@@ -1,0 +1,137 @@
+"""The `Subject` protocol: all that the kit asks of a batched env.
+
+An adapter may rename and reshape. It never casts, copies, resets, computes a flag or catches an
+error, because each of these would hide a fault.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar, runtime_checkable
+
+from numpy.typing import NDArray
+
+from vecspec.spec.traits import Traits
+
+T = TypeVar("T")
+
+
+class PerRow(list[Any]):
+    """One entry for each row, where a library does not stack its values."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What one reset or step returned: the library's own objects, under the kit's names.
+
+    A value is stacked (arrays or tensors with the row first, nested in dicts and tuples), or is a
+    `PerRow`. Leave out what the library does not return.
+    """
+
+    observations: Any
+    rewards: Any = None
+    terminated: Any = None
+    truncated: Any = None
+    done: Any = None
+    infos: Any = None
+    """A sequence with a dict for each row, or a dict of arrays with `_key` presence masks."""
+    final_observations: Any = None
+    """Same-step autoreset only. In a `PerRow` or an object array, `None` stands for no value."""
+    has_final: Any = None
+    """Which rows the library says have a final observation, if it says so."""
+    final_infos: Any = None
+    """Same-step autoreset only: the infos of the ending step, in either form of `infos`."""
+    has_final_info: Any = None
+    rows: Sequence[int] | None = None
+    """The rows that this output covers, in order, if a masked reset returns only some."""
+    raw: Any = None
+    """All that the library returned, if the fields above leave out a container it could reuse."""
+
+
+class Subject(Protocol):
+    """One instance of a batched env."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+    def reset(
+        self,
+        seed: int | list[int | None] | None,
+        mask: NDArray[Any] | None,
+        options: dict[str, Any] | None,
+    ) -> Output:
+        """Restart the rows where the boolean `mask` is set, or all of them if it is `None`."""
+
+    def step(self, actions: Any) -> Output:
+        """Advance every row. `actions` is stacked, or a `PerRow` if the rows' shapes differ."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class DeclaredSpaces:
+    """Gymnasium spaces for one row and, where the library declares them, for the batch."""
+
+    single_observation: Any
+    single_action: Any
+    observation: Any = None
+    action: Any = None
+
+
+@runtime_checkable
+class HasSpaces(Protocol):
+    """A subject that declares its spaces. A closed one must, so that the kit can draw actions."""
+
+    def spaces(self) -> DeclaredSpaces: ...
+
+
+@runtime_checkable
+class HasAttributes(Protocol):
+    """A subject that reads an attribute of each of its rows."""
+
+    def get_attr(self, name: str) -> Sequence[Any]: ...
+
+
+@runtime_checkable
+class ForwardsCalls(Protocol):
+    """A subject that calls a method of each of its rows."""
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> Sequence[Any]: ...
+
+
+@runtime_checkable
+class SetsAttributes(Protocol):
+    """A subject that writes an attribute of its rows, one value for each."""
+
+    def set_attr(self, name: str, values: list[Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """One subject that a built-in target stands for. Adapters list theirs in `configurations`."""
+
+    name: str
+    """`TARGET` or `TARGET/VARIANT`."""
+    make: Callable[..., Any]
+    requires: tuple[str, ...] = ()
+    """The modules that must be installed."""
+    extra: str | None = None
+    """The extra of the adapter's package that installs them."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults for options that the user leaves unset, such as `max_steps` or `against`."""
+
+
+watcher: ContextVar[Callable[[Any], None] | None] = ContextVar("watcher", default=None)
+
+
+def handed(value: T) -> T:
+    """Return `value`, and have the kit check that the library leaves it unchanged.
+
+    For a container that the adapter builds itself, such as an options dict with the mask in it.
+    """
+    watch = watcher.get()
+    if watch is not None:
+        watch(value)
+    return value

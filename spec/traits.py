@@ -1,0 +1,189 @@
+"""Traits: the dialect that a subject claims to speak."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
+from enum import StrEnum
+from typing import Any
+
+
+class Autoreset(StrEnum):
+    """When a row whose episode has ended starts its next one."""
+
+    NEXT_STEP = "next-step"
+    SAME_STEP = "same-step"
+    DISABLED = "disabled"
+
+
+class Seeding(StrEnum):
+    """What one integer seed means for the rows."""
+
+    OFFSET = "offset"  # row i gets seed + i
+    DISTINCT = "distinct"  # each row gets a stream of its own, by some other rule
+    SHARED = "shared"  # all rows draw from one stream
+    NONE = "none"  # reset takes no seed
+
+
+class Flags(StrEnum):
+    """How the end of an episode is reported."""
+
+    TWO = "two"  # terminated and truncated
+    THREE = "three"  # terminated, truncated and done
+    ONE = "one"  # done, and perhaps a note that the episode was only truncated
+    TRUNCATION_WINS = "truncation-wins"  # two flags that are never set together
+
+
+class Rows(StrEnum):
+    """The kind of sub-env that a subject batches."""
+
+    GYMNASIUM = "gymnasium"
+    TENSORDICT = "tensordict"
+    BOTH = "both"  # TensorDict envs only where a clause cannot do without them
+
+
+def _flag(text: str) -> bool:
+    if text in ("true", "yes", "on", "1"):
+        return True
+    if text in ("false", "no", "off", "0"):
+        return False
+    raise ValueError("use true or false")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError("use a whole number from 1 up")
+    return int(text)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def _one_of(kind: type[StrEnum]) -> Callable[[str], StrEnum]:
+    def parse(text: str) -> StrEnum:
+        try:
+            return kind(text.replace("_", "-"))
+        except ValueError:
+            raise ValueError(f"use one of {', '.join(kind)}") from None
+
+    return parse
+
+
+def _trait(default: Any, meaning: str, parse: Callable[[str], Any] = _flag) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "parse": parse})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a subject claims. `None` means that it cannot say, and the kit finds out by trying."""
+
+    autoreset: Autoreset | None = _trait(
+        None, "When an ended row restarts: next-step, same-step or disabled.", _one_of(Autoreset)
+    )
+    partial_reset: bool | None = _trait(None, "Reset takes a mask of rows.")
+    seeding: Seeding | None = _trait(
+        None,
+        "What an integer seed means: offset (seed + row), distinct (some other stream for each "
+        "row), shared (one stream) or none (reset takes no seed).",
+        _one_of(Seeding),
+    )
+    seed_list: bool | None = _trait(None, "Reset takes one seed for each row.")
+    separate_seeding: bool = _trait(
+        False, "Seeding is a call of its own, which covers every row and may restart it."
+    )
+    seeds_count_in_mask: bool = _trait(
+        False, "With a mask, a closed subject counts its seeds off among the chosen rows."
+    )
+    options: bool = _trait(True, "Reset passes options to the rows.")
+    flags: Flags = _trait(
+        Flags.TWO,
+        "The done flags: two (terminated, truncated), three (done as well), one (done) or "
+        "truncation-wins (two, never both set).",
+        _one_of(Flags),
+    )
+    integer_flags: bool = _trait(False, "Done flags are the integers 0 and 1.")
+    infos: bool = _trait(True, "The rows' infos are passed on.")
+    final_observation: bool = _trait(True, "Same-step autoreset reports the final observation.")
+    episode_statistics: bool | None = _trait(None, 'An ended row reports info["episode"].')
+    text: bool | None = _trait(None, "Text spaces are supported.")
+    refuses: tuple[str, ...] = _trait(
+        (),
+        "Spaces that the library documents as unsupported, separated by commas: dict, tuple, "
+        "nested, discrete, scalar, empty, or a dtype such as float16.",
+        _names,
+    )
+    lends_buffers: bool = _trait(False, "Returned arrays are valid only until the next call.")
+    adds_to_input: bool = _trait(False, "Results are added to the TensorDict that was passed in.")
+    tensordict: bool = _trait(False, "The subject speaks TensorDict.")
+    rows: Rows = _trait(
+        Rows.GYMNASIUM,
+        "The sub-envs that it takes: gymnasium, tensordict, or both (a `make(env_fns)` that also "
+        "takes TensorDict envs).",
+        _one_of(Rows),
+    )
+    tensors: bool = _trait(False, "Results are torch tensors.")
+    closed: bool = _trait(False, "The subject is checked by relations between runs, not by probes.")
+    wrapper: bool = _trait(False, "The subject wraps a vector env, and may change its values.")
+    changes_observations: bool | None = _trait(None, "Observations are changed on purpose.")
+    changes_rewards: bool | None = _trait(None, "Rewards are changed on purpose.")
+    changes_actions: bool | None = _trait(None, "Actions are changed on purpose.")
+    deterministic: bool | None = _trait(None, "The same seed and actions give the same trace.")
+    single_instance: bool = _trait(False, "A process can hold only one instance, ever.")
+    slow_start: bool | None = _trait(
+        None, "Construction is costly, so the kit runs fewer and narrower batches."
+    )
+    width_multiple: int | None = _trait(
+        None, "The number of rows must be a multiple of this.", _count
+    )
+
+    @property
+    def changes_values(self) -> bool:
+        return bool(self.changes_observations or self.changes_rewards or self.changes_actions)
+
+    @property
+    def restarts(self) -> bool:
+        return self.autoreset in (Autoreset.NEXT_STEP, Autoreset.SAME_STEP)
+
+    def as_json(self) -> dict[str, Any]:
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        return {name: _plain(value) for name, value in values.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, StrEnum):
+        return value.value
+    return list(value) if isinstance(value, tuple) else value
+
+
+def meanings() -> dict[str, str]:
+    """Each trait's name, and what it says."""
+    return {item.name: item.metadata["meaning"] for item in fields(Traits)}
+
+
+def spell(value: Any) -> str:
+    """A trait's value as `--trait` takes it."""
+    if isinstance(value, list | tuple):
+        return ",".join(value)
+    return str(value).lower()
+
+
+def parse_traits(settings: Iterable[str]) -> dict[str, Any]:
+    """Read `NAME=VALUE` settings into keyword arguments for `Traits`."""
+    parsers = {item.name: item.metadata["parse"] for item in fields(Traits)}
+    parsed = {}
+    for setting in settings:
+        given, equals, text = (part.strip() for part in setting.partition("="))
+        name = given.lower().replace("-", "_")
+        if name not in parsers:
+            close = difflib.get_close_matches(name, parsers, n=1)
+            hint = f"Did you mean {close[0]}? " if close else ""
+            raise ValueError(f"unknown trait {given!r}. {hint}The traits: {', '.join(parsers)}")
+        if not equals:
+            raise ValueError(f"trait {given!r} has no value: write {name}=VALUE")
+        try:
+            parsed[name] = parsers[name](text.lower())
+        except ValueError as error:
+            raise ValueError(f"trait {name} cannot be {text!r}: {error}") from None
+    return parsed

@@ -1,0 +1,52 @@
+"""Witness programs that several clauses share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from vecspec.spec.layouts import Layout
+from vecspec.spec.probe import Ending, Probe
+from vecspec.spec.program import Program, Reset, Step, counters, program, steps
+
+EVERY_ENDING = (Ending.TERMINATED, Ending.TRUNCATED, Ending.BOTH)
+
+
+def boundaries(**shared: Any) -> Program:
+    """Rows that end apart, in pairs and all at once, for several episodes each."""
+    return program(counters(2, (3, 1, 2), (2, 4), (4, 1), **shared), *steps(14))
+
+
+def in_lockstep(**shared: Any) -> Program:
+    """Rows that always end together."""
+    return program(counters(2, 2, 2, **shared), *steps(10))
+
+
+def short_tour(**shared: Any) -> Program:
+    """Every kind of call and boundary once, for trying many kinds of probe."""
+    calls = (*steps(3), Reset(rows=(1,)), *steps(3), Reset(), Step())
+    return program(counters(2, 5, (1, 2, 3), **shared), *calls)
+
+
+def on_layouts(observation: Layout = "stamp", action: Layout = "control", **shared: Any) -> Program:
+    return short_tour(observation=observation, action=action, **shared)
+
+
+def tour(width: int) -> Program:
+    """Boundaries and resets in the first, a middle and the last row of a batch of any width."""
+    last = width - 1
+    probes = [
+        Probe((2 + (last - row) % 3, 1 + row % 2, 2), EVERY_ENDING[row % 3 :] + EVERY_ENDING[:1])
+        for row in range(width)
+    ]
+    odd, options = tuple(range(1, width, 2)) or (0,), {"level": width}
+    return program(
+        probes,
+        *(*steps(2), Reset(rows=(0,)), *steps(2), Reset(rows=(last,), options=options)),
+        *(
+            *steps(4),
+            Reset(seed=5, rows=odd),
+            *steps(2),
+            Reset(seed=23, options=options),
+            *steps(3),
+        ),
+    )
