@@ -1,0 +1,109 @@
+"""The `vecspec` command: its arguments, and the exit status."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from vecspec.conformance.errors import CannotCheck
+
+_TARGET = "a built-in name (see `vecspec list`), FILE.py:NAME or package.module:NAME"
+_EXIT = (
+    "Exit status: 0 when no MUST clause fails beyond the known failures; 1 when one does, a known "
+    "failure no longer fails, or a required clause did not pass; 2 when the check could not run, "
+    "or nothing was exercised."
+)
+
+
+def _add_subject_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="where the batch lives")
+    add("--trait", action="append", default=[], metavar="NAME=VALUE", help="declare a trait")
+    add("--seed", type=int, default=0, metavar="N", help="seed of the generated programs (0)")
+    add("--timeout", type=float, metavar="S", help="seconds before a call counts as hung (30)")
+    add = parser.add_argument_group("closed subjects").add_argument
+    add("--against", metavar="FILE.py:NAME", help="constructor of the single env to compare with")
+    add("--tolerance", type=float, metavar="X", help="allowed difference between floats")
+    add("--num-envs", type=int, metavar="N", help="rows in a batch")
+    add("--max-steps", type=int, metavar="N", help="steps to wait for an episode to end")
+    add("--policy", metavar="FILE.py:NAME", help="function that chooses the actions")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="vecspec", description="Check batched RL environments.")
+    parser.add_argument("--version", action="version", version=f"vecspec {version('vecspec')}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    check = commands.add_parser("check", help="run the clauses on targets", epilog=_EXIT)
+    check.add_argument("targets", nargs="+", metavar="TARGET", help=_TARGET)
+    check.add_argument(
+        "-k",
+        action="append",
+        default=[],
+        metavar="SUBSTRING",
+        help="only clauses with this in their id",
+    )
+    _add_subject_options(check)
+    add = check.add_argument_group("what counts").add_argument
+    add("--known-failures", type=Path, metavar="PATH", help="failures that are expected")
+    add("--strict", action="store_true", help="count SHOULD clauses too")
+    add(
+        "--require", action="append", default=[], metavar="SUBSTRING", help="clauses that must pass"
+    )
+    add("--edition", type=int, metavar="N", help="only the clauses of editions up to this")
+    add = check.add_argument_group("reports").add_argument
+    for name, kind in (("json", "JSON"), ("junit", "JUnit XML"), ("html", "one HTML page")):
+        add(f"--{name}", type=Path, metavar="PATH", help=f"write the results as {kind}")
+
+    describe = commands.add_parser("describe", help="show the dialect that a target really speaks")
+    describe.add_argument("target", metavar="TARGET", help=_TARGET)
+    describe.add_argument("--json", type=Path, metavar="PATH", help="write the traits as JSON")
+    _add_subject_options(describe)
+
+    replay = commands.add_parser("replay", help="run a saved failing program again")
+    replay.add_argument(
+        "file", type=Path, metavar="FILE", help="a file in .vecspec/, or a JSON report"
+    )
+
+    explain = commands.add_parser("explain", help="show a clause's rule, its reason and an example")
+    explain.add_argument(
+        "clause", nargs="?", metavar="CLAUSE", help="an id or part of one; all if left out"
+    )
+
+    commands.add_parser("list", help="show the built-in targets, and which are installed")
+    return parser
+
+
+def _interrupt(signum: int, frame: object) -> None:
+    raise KeyboardInterrupt(signum)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    # These load NumPy and Gymnasium, which --help should not wait for.
+    from vecspec.conformance import commands, terminal
+    from vecspec.conformance.text import printable
+
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    previous = signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        status: int = getattr(commands, f"{arguments.command}_command")(arguments)
+        return status
+    except CannotCheck as error:
+        terminal.console(stderr=True).print(f"vecspec: {printable(str(error)).rstrip()}")
+        return 2
+    except KeyboardInterrupt as interrupt:
+        print("vecspec: interrupted", file=sys.stderr)
+        return 128 + int(interrupt.args[0] if interrupt.args else signal.SIGINT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    finally:
+        signal.signal(signal.SIGTERM, previous)

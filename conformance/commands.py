@@ -1,0 +1,159 @@
+"""What each subcommand does with its parsed arguments."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from vecspec.conformance import terminal
+from vecspec.conformance.checking import check_all
+from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.explaining import explain
+from vecspec.conformance.gate import Gate
+from vecspec.conformance.html_report import render_html
+from vecspec.conformance.json_report import render_json
+from vecspec.conformance.junit_report import render_junit
+from vecspec.conformance.known_failures import read_known_failures
+from vecspec.conformance.options import Options, make_options
+from vecspec.conformance.registry import registry
+from vecspec.conformance.replaying import replay_saved
+from vecspec.conformance.reproduction import read_saved, write_reproduction
+from vecspec.conformance.results import SubjectReport
+from vecspec.conformance.runner import Runner
+from vecspec.conformance.targets import Target, builtin_groups, resolve
+from vecspec.conformance.text import aligned, one_line, printable
+from vecspec.spec.finding import Verdict
+from vecspec.spec.traits import Traits, meanings, spell
+
+
+def _options(arguments: Namespace) -> Options:
+    names = ("seed", "device", "against", "tolerance", "num_envs", "max_steps", "policy", "timeout")
+    given = {name: getattr(arguments, name) for name in names}
+    return make_options(arguments.trait, edition=getattr(arguments, "edition", None), **given)
+
+
+def _targets(texts: Iterable[str]) -> tuple[list[Target], list[str]]:
+    resolved = [resolve(text) for text in texts]
+    unique = {target.name: target for targets, _ in resolved for target in targets}
+    return list(unique.values()), [note for _, notes in resolved for note in notes]
+
+
+def _check_writable(path: Path | None) -> None:
+    """Refuse a bad report path now, and not after a long check."""
+    if path is None:
+        return
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CannotCheck(f"cannot write the report {path}: {error.strerror}") from None
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        why = "it is a folder" if path.is_dir() else "permission denied"
+        raise CannotCheck(f"cannot write the report {path}: {why}")
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise CannotCheck(f"cannot write the report {path}: {error.strerror}") from None
+
+
+def check_command(arguments: Namespace) -> int:
+    options = _options(arguments)
+    required = options.clauses(*arguments.require, option="--require") if arguments.require else []
+    wanted = {item.id for item in (*options.clauses(*arguments.k), *required)}
+    known = read_known_failures(arguments.known_failures) if arguments.known_failures else []
+    gate = Gate(known, arguments.strict, [item.id for item in required])
+    targets, left_out = _targets(arguments.targets)
+    for path in (arguments.json, arguments.junit, arguments.html):
+        _check_writable(path)
+
+    reports = check_all(targets, options, [item for item in options.clauses() if item.id in wanted])
+    for report in reports:
+        for result in report.results:
+            gate.annotate(report.target.name, result)
+            write_reproduction(report, result)
+    status, causes = gate.decide(reports)
+
+    console = terminal.console()
+    for block in (
+        *terminal.matrix(reports),
+        "",
+        *terminal.failures(reports),
+        *terminal.summary(reports),
+    ):
+        console.print(block)
+    failures = (r for report in reports for r in report.results if r.verdict is Verdict.FAIL)
+    if status == 0 and any(result.known is None for result in failures):
+        causes.append("Only SHOULD clauses failed. They count with --strict.")
+    for line in (*left_out, *causes):
+        console.print(one_line(line))
+    if arguments.json:
+        _write(arguments.json, render_json(reports))
+    if arguments.junit:
+        _write(arguments.junit, render_junit(reports, gate.counts))
+    if arguments.html:
+        _write(arguments.html, render_html(reports))
+    return status
+
+
+def describe_command(arguments: Namespace) -> int:
+    options, console, reports = _options(arguments), terminal.console(), []
+    targets, left_out = _targets([arguments.target])
+    _check_writable(arguments.json)
+    for target in targets:
+        runner = Runner(target, options, [])
+        with closing(runner.host):
+            reports.append(runner.report())
+        console.print(_dialect(reports[-1]))
+    for line in left_out:
+        console.print(line)
+    if arguments.json:
+        _write(arguments.json, render_json(reports))
+    return 0
+
+
+def _dialect(report: SubjectReport) -> str:
+    profile, table = report.profile, [("trait", "value", "source")]
+    for name in meanings():
+        real, declared = getattr(profile.traits, name), getattr(profile.declared, name)
+        source = "found by running it" if declared is None else "declared"
+        if declared is not None and declared == getattr(Traits(), name):
+            source = "the default"
+        if declared not in (None, real):
+            source = f"found by running it; it declares {spell(declared)}"
+        if real is not None:
+            table.append((name, spell(real) or "nothing", source))
+    libraries = ", ".join(f"{name} {version}" for name, version in profile.libraries)
+    notes = [*report.notes, *["It accepts a mask and ignores it."] * profile.ignores_mask]
+    head = one_line(report.target.name + (f"  ({libraries})" if libraries else ""))
+    return printable("\n".join([head, aligned(table), *notes, ""]))
+
+
+def replay_command(arguments: Namespace) -> int:
+    statuses = [replay_saved(saved) for saved in read_saved(arguments.file)]
+    if not statuses:
+        raise CannotCheck(f"{arguments.file} holds no failure to replay")
+    return 1 if 1 in statuses else max(statuses)
+
+
+def explain_command(arguments: Namespace) -> int:
+    terminal.console().print(explain(arguments.clause))
+    return 0
+
+
+def list_command(arguments: Namespace) -> int:
+    table = [("target", "state", "configurations")]
+    for group, names in builtin_groups().items():
+        lacking = [lack for name in names if (lack := registry().lacking(name))]
+        extras = {registry().configurations[n].extra for n in names if registry().lacking(n)}
+        how = "".join(f" (extra: {extra})" for extra in sorted(filter(None, extras)))
+        state = (
+            "not installed" if len(lacking) == len(names) else "in part" if lacking else "installed"
+        )
+        table.append((group, state + how, ", ".join(name.partition("/")[2] for name in names)))
+    terminal.console().print(aligned(table) + printable(registry().trouble()))
+    return 0

@@ -1,0 +1,145 @@
+"""Clauses in words: for `vecspec explain`, and as the written specification."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import inspect
+import itertools
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.text import aligned
+from vecspec.spec import Autoreset, Flags, Seeding, Traits
+from vecspec.spec.bench import Bench
+from vecspec.spec.clause import CONTRACTS, EDITION, Clause, clauses
+from vecspec.spec.fitting import fit
+from vecspec.spec.probe import Probe
+from vecspec.spec.program import Overwrite, Program
+from vecspec.spec.rig import Profile, Rig
+from vecspec.spec.table import modelled, tabulate
+from vecspec.spec.traits import meanings, spell
+
+_EXAMPLE_CALLS = 9
+
+
+def explain(text: str | None) -> str:
+    """One clause in full, or a line for each clause whose id holds `text`."""
+    every = clauses()
+    found = [every[text]] if text in every else [c for c in every.values() if (text or "") in c.id]
+    if not found:
+        close = difflib.get_close_matches(text or "", every, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`vecspec explain` lists them."
+        raise CannotCheck(f"no clause is called {text!r}. {hint}")
+    if len(found) > 1:
+        return aligned([(item.id, item.level, item.rule) for item in found])
+    (item,) = found
+    paragraphs = (item.rule, f"Why: {item.reason}", _applies(item))
+    head = f"{item.id}  ({item.level}, since edition {item.edition})"
+    return "\n\n".join(
+        [head, *(textwrap.fill(p, 100, break_on_hyphens=False) for p in paragraphs), _example(item)]
+    )
+
+
+def _applies(item: Clause) -> str:
+    kinds = [("subjects that take probes", item.check), ("closed subjects", item.closed_check)]
+    needs = f" It needs {', '.join(need.text for need in item.needs)}." if item.needs else ""
+    return f"Checked on {' and on '.join(name for name, check in kinds if check)}.{needs}"
+
+
+class _Captured(BaseException):
+    pass
+
+
+class _Listener(Bench):
+    """Stands in for the bench, to hear the first witness of a clause."""
+
+    def run(self, program: Program, *, may_refuse: bool = False) -> NoReturn:
+        raise _Captured(program)
+
+    def open(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise _Captured(None)
+
+
+def _witness(item: Clause) -> tuple[Traits, Program] | None:
+    claims = ("partial_reset", "seed_list", "text", "episode_statistics")
+    able: dict[str, Any] = {"seeding": Seeding.OFFSET, **dict.fromkeys(claims, True)}
+    for mode, flags in itertools.product(Autoreset, Flags):
+        traits = Traits(autoreset=mode, flags=flags, **able)
+        if item.check and item.answers_for and all(need.met(traits) for need in item.needs):
+            profile = Profile(traits, traits)
+            with suppress(Exception):
+                try:
+                    item.check(_Listener(Rig(None, profile)))  # type: ignore[arg-type]
+                except _Captured as captured:
+                    program = captured.args[0] and fit(captured.args[0], profile)
+                    return (traits, program) if program else None
+    return None
+
+
+def _example(item: Clause) -> str:
+    witness = _witness(item)
+    if witness is None:
+        return f"Example, as the kit checks it:\n\n{textwrap.indent(_source(item), '  ')}"
+    traits, program = witness
+    shown = program.with_calls(program.calls[:_EXAMPLE_CALLS])
+    lines = [
+        (label, [] if isinstance(call, Overwrite) else cells)
+        for call, (label, cells) in zip(shown.calls, modelled(traits, shown), strict=True)
+    ]
+    plain, probe = vars(Probe()), vars(program.probes[-1])
+    special = [name for name in ("observation", "action", "quirks") if probe[name] != plain[name]]
+    about = "".join(f"\n  {name}: {spell(probe[name])}" for name in special if name == "quirks")
+    about += "".join(f"\n  {name}: {probe[name]}" for name in special if name != "quirks")
+    table = textwrap.indent(aligned(tabulate(lines)), "  ")
+    return f"Example of a right trace, with {traits.autoreset} autoreset:{about}\n\n{table}"
+
+
+def _source(item: Clause) -> str:
+    check = item.check or item.closed_check
+    assert check is not None
+    source = textwrap.dedent(inspect.getsource(check))
+    function = ast.parse(source).body[0]
+    assert isinstance(function, ast.FunctionDef)
+    start = function.body[0].end_lineno if ast.get_docstring(function) else function.lineno
+    return textwrap.dedent("\n".join(source.splitlines()[start:])).strip()
+
+
+def specification() -> str:
+    """The text of `docs/specification.md`."""
+    return "\n".join(_specification_lines()) + "\n"
+
+
+def _specification_lines() -> Iterator[str]:
+    yield from (
+        "# Specification",
+        "",
+        "<!-- Generated from the clauses by `nox -s docs`. -->",
+        "",
+        f"Edition {EDITION}, with {len(clauses())} clauses. A *row* is one sub-env of a batch.",
+        "MUST is for silently wrong data, a hang or a crash. SHOULD is for a loud refusal of",
+        "ordinary input, and for what careful libraries dispute. `vecspec explain CLAUSE` adds an",
+        "example.",
+        "",
+        " · ".join(f"[{name}](#{name})" for name in (*CONTRACTS, "traits")),
+    )
+    for contract, items in itertools.groupby(clauses().values(), lambda item: item.contract):
+        yield from ("", f"## {contract}")
+        for item in items:
+            yield from ("", f"### `{item.id}`", "", f"**{item.level}.** {item.rule}", "")
+            yield f"{item.reason} *{_applies(item)} Since edition {item.edition}.*"
+    yield from ("", "## traits", "")
+    yield "An adapter declares these, and `--trait NAME=VALUE` overrides it. The kit finds out by"
+    yield from (
+        "trying where the default is *tried*.",
+        "",
+        "| trait | default | meaning |",
+        "|---|---|---|",
+    )
+    for name, meaning in meanings().items():
+        default = getattr(Traits(), name)
+        shown = "*tried*" if default is None else spell(default) or "nothing"
+        yield f"| `{name}` | {shown} | {meaning} |"

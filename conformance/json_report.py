@@ -1,0 +1,52 @@
+"""The JSON report."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from vecspec.conformance.reproduction import saved_failure
+from vecspec.conformance.results import Result, SubjectReport
+
+FORMAT = 1
+
+
+def render_json(reports: Sequence[SubjectReport]) -> str:
+    subjects = [
+        {
+            "name": report.target.name,
+            "target": report.target.group,
+            "traits": report.profile.traits.as_json(),
+            "libraries": dict(report.profile.libraries),
+            "edition": report.options.edition,
+            "seed": report.options.settings.seed,
+            "device": report.options.settings.device,
+            "notes": report.notes,
+            "results": [_result(report, result) for result in report.results],
+        }
+        for report in reports
+    ]
+    return (
+        json.dumps(
+            {"format": FORMAT, "vecspec": version("vecspec"), "subjects": subjects}, indent=1
+        )
+        + "\n"
+    )
+
+
+def _result(report: SubjectReport, result: Result) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "id": result.id,
+        "level": result.clause.level,
+        "verdict": result.verdict,
+        "rule": result.clause.rule,
+    }
+    if result.reason:
+        entry["reason"] = result.reason
+    if finding := result.finding:
+        entry |= {"message": finding.message, "table": finding.table, "detail": finding.detail}
+        entry |= {"known": result.known, "script": result.script}
+        entry["reproduction"] = saved_failure(report, result).as_json()
+    return entry

@@ -1,0 +1,73 @@
+"""Known-failures files: one `[SUBJECT] CLAUSE  # reason` on each line."""
+
+from __future__ import annotations
+
+import codecs
+import difflib
+import fnmatch
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from vecspec.conformance.errors import CannotCheck
+from vecspec.spec.clause import clauses
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class KnownFailure:
+    clause: str
+    subject: str
+    """A subject's name, a target that stands for several, or a pattern with `*`."""
+    reason: str
+    where: str
+
+    def covers(self, subject: str) -> bool:
+        return any(
+            name == self.subject or fnmatch.fnmatchcase(name, self.subject)
+            for name in (subject, subject.partition("/")[0])
+        )
+
+
+def read_text(path: Path, what: str) -> str:
+    """A text file in any of the encodings that editors and shells save."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise CannotCheck(f"cannot read the {what} {path}: {error.strerror}") from None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def read_known_failures(path: Path) -> list[KnownFailure]:
+    entries = []
+    text = re.sub("[\ufeff\u200b\x1a]", "", read_text(path, "known-failures file"))
+    for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
+        content, _, reason = (part.strip() for part in line.partition("#"))
+        where, words = f"{path}, line {number}", content.split()
+        if len(words) == 2 and words[0].lower().rstrip(":") == "format":
+            if words[1] != str(FORMAT):
+                raise CannotCheck(f"{where}: this release reads format {FORMAT}, not {words[1]}")
+        elif words:
+            subject = content.removesuffix(words[-1]).strip()
+            entries.append(KnownFailure(_clause_id(words, where), subject or "*", reason, where))
+    return entries
+
+
+def _clause_id(words: list[str], where: str) -> str:
+    *before, last = (word.lower() for word in words)
+    form = "A line is `CLAUSE  # reason` or `SUBJECT CLAUSE  # reason`"
+    if any(word.strip(":,;") in clauses() for word in before):
+        raise CannotCheck(f"{where}: {words[-1]!r} follows the clause id. {form}")
+    if last not in clauses():
+        close = difflib.get_close_matches(last, clauses(), n=1)
+        hint = f"Did you mean {close[0]}? " if close else ""
+        raise CannotCheck(f"{where}: {words[-1]!r} is not a clause id. {hint}{form}")
+    if any(word in ("-", "*", "•") for word in before[:1]) and before != ["*"]:
+        raise CannotCheck(f"{where}: {words[0]!r} is not a subject. {form}")
+    return last
