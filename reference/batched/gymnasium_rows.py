@@ -1,0 +1,190 @@
+"""Gymnasium rows, seen as TensorDict leaves."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from numpy.typing import ArrayLike, NDArray
+from tensordict import TensorDict, TensorDictBase
+from torch import Tensor
+
+from vecspec.reference.batched import gymnasium_state, trees
+from vecspec.reference.batched.keys import FLAGS, Key, Path, as_path
+from vecspec.reference.batched.layout import Leaf, layout_of
+from vecspec.reference.batched.rows import ResetRequest, selects_any
+from vecspec.reference.batched.sampling import drawer
+from vecspec.reference.batched.schema import Schema
+from vecspec.reference.batched.streams import CPU
+from vecspec.reference.engine.batch import Engine
+from vecspec.reference.engine.gym_rows import GymRows
+from vecspec.reference.engine.gym_runner import Autoreset
+from vecspec.reference.engine.leaves import ArrayLeaf, Branch, Node, name_leaf
+from vecspec.reference.engine.trees import Tree
+
+InfoKeys: TypeAlias = Iterable[Key] | Mapping[Key, ArrayLike]
+Array: TypeAlias = NDArray[Any]
+
+
+class GymnasiumRows:
+    """`Rows` on the engine's own runner, so that these workers never load torch."""
+
+    buffer_device = CPU
+
+    def __init__(
+        self, engine: Engine, infos: Sequence[ArrayLeaf], generator: np.random.Generator
+    ) -> None:
+        self._engine, self._infos = engine, infos
+        self._rows = rows = GymRows(engine, numeric_infos=infos, keep_infos=False)
+        count, buffers = engine.num_rows, rows.buffers
+        self._dense = rows.observations.alike and rows.actions.alike
+        self.devices = [CPU] * count
+        self.ended = False
+        self._pending_seeds: list[int | None] = [None] * count
+
+        # The engine's flags and reward, in the form that the results have.
+        self._raw_reward = buffers["reward"]
+        self._terminated, self._truncated = buffers["terminated"], buffers["truncated"]
+        self._reward = np.zeros(count, np.float32)
+        self._done = np.zeros(count, bool)
+        self._no_flags = self._done.tobytes()
+        self._state_flags = np.zeros((len(FLAGS), count), bool)
+        step_flags = dict(zip(FLAGS, (self._done, self._terminated, self._truncated), strict=True))
+        columns = {"reward": self._reward, **step_flags}
+
+        outcome = self._views(rows.observations, "info", columns)
+        final = self._views(rows.final_observations, "final_info", columns)
+        flags = dict(zip(FLAGS, self._state_flags, strict=True))
+        state = self._views(rows.observations, "info", flags)
+        actions = self._views(rows.actions, None, {})
+        self.schema = schema = Schema(
+            layout_of(outcome),
+            layout_of(actions),
+            frozenset(path for path, _ in trees.leaves(actions)),
+            frozenset({("reward",)}),
+            frozenset((flag,) for flag in FLAGS),
+        )
+        self.inputs, self.state = schema.inputs.gather(actions), schema.state.gather(state)
+        self._outcome, self._final = schema.outcome.gather(outcome), schema.outcome.gather(final)
+        self._final_pairs = [
+            (leaf.place[0], last.numpy(), now.numpy())
+            for leaf, last, now in zip(
+                schema.outcome.leaves(), self._final, self._outcome, strict=True
+            )
+            if leaf.path[0] not in columns
+        ]
+        self._draws = [
+            drawer(self.spaces_of(leaf), leaf, generator) for leaf in schema.inputs.leaves()
+        ]
+
+    def reset(self, request: ResetRequest) -> None:
+        chosen, pending = [selects_any(mask) for mask in request.masks], self._pending_seeds
+        seeds = [
+            old if new is None else new for old, new in zip(pending, request.seeds, strict=True)
+        ]
+        self._rows.reset(seeds, chosen, request.options)
+        self._pending_seeds = [None if c else s for s, c in zip(pending, chosen, strict=True)]
+        self._state_flags[:, chosen] = False
+
+    def step(self, given: Sequence[bool], *, autoreset: bool) -> list[Tensor]:
+        self._rows.step(Autoreset.SAME_STEP if autoreset else Autoreset.DISABLED)
+        self._reward[:] = self._raw_reward
+        done = np.logical_or(self._terminated, self._truncated, out=self._done)
+        self.ended = done.tobytes() != self._no_flags
+        if self.ended and not autoreset:
+            self._state_flags[:] = done, self._terminated, self._truncated
+            return self._outcome
+        self._state_flags.fill(False)
+        if not self.ended:
+            return self._outcome
+        # The engine has filled the final buffers only for the rows that ended.
+        live = (~done).nonzero()[0]
+        for row, final, now in self._final_pairs:
+            if isinstance(row, str):
+                final[live] = now[live]
+            elif not done[row]:
+                final[...] = now
+        return self._final
+
+    def sample(self) -> list[Tensor]:
+        return [torch.from_numpy(draw()) for draw in self._draws]
+
+    def set_seeds(self, seeds: Sequence[int | None]) -> None:
+        self._pending_seeds = list(seeds)
+
+    def save(self) -> list[Any]:
+        pairs = zip(
+            self._rows.gather("apply", gymnasium_state.save), self._pending_seeds, strict=True
+        )
+        return [{**saved, "pending_seed": seed} for saved, seed in pairs]
+
+    def load(self, saved: Sequence[Any], *, running: bool) -> None:
+        if running:
+            self._engine.reset("apply", gymnasium_state.load, per_row=(saved,), every_row=True)
+        else:
+            self._engine.run("apply", gymnasium_state.load, per_row=(saved,))
+        self._pending_seeds = [row["pending_seed"] for row in saved]
+
+    def spaces_of(self, leaf: Leaf) -> list[spaces.Space[Any]]:
+        """The space of an action or observation leaf, in each row that the leaf spans."""
+        row, (root, *names) = leaf.place[0], leaf.path
+        described = self._rows.descriptions
+        found = []
+        for description in described if isinstance(row, str) else [described[row]]:
+            space = getattr(description, f"{root}_space")
+            for name in names:
+                parts = space.spaces
+                items = parts.items() if isinstance(parts, Mapping) else enumerate(parts)
+                space = next(part for key, part in items if str(key) == name)
+            found.append(space)
+        return found
+
+    def _views(self, tree: Tree, infos: str | None, columns: dict[str, Array]) -> TensorDictBase:
+        """A TensorDict that views the buffers: those of `tree`, the infos, and [N] columns."""
+        buffers, root = self._rows.buffers, "observation" if infos else "action"
+        shared: dict[Path, Array] = {(name,): column[:, None] for name, column in columns.items()}
+        for leaf in self._infos if infos else ():
+            values, present = buffers[infos, leaf.path], buffers[infos, leaf.path, "present"]
+            shared["info", *leaf.path] = values if leaf.shape else values[:, None]
+            shared["info", *leaf.path[:-1], f"_{leaf.path[-1]}"] = present[:, None]
+
+        def part(rows: range) -> TensorDictBase:
+            def view(node: Node) -> Any:
+                if isinstance(node, Branch):
+                    return {str(key): view(child) for key, child in node.children.items()}
+                array = tree.view(buffers, rows, node) if isinstance(node, ArrayLeaf) else None
+                return _as_tensor(array, name_leaf(root, node.path), rows.start)
+
+            data = TensorDict({root: view(tree.group_of(rows.start).node)}, [len(rows)], CPU)
+            for path, array in shared.items():
+                data.set(path, _as_tensor(array[rows.start : rows.stop], str(path), rows.start))
+            return data
+
+        count = self._engine.num_rows
+        if self._dense:
+            return part(range(count))
+        return trees.lazy_stack([part(range(row, row + 1))[0] for row in range(count)], 0)
+
+
+def info_leaves(info_keys: InfoKeys) -> list[ArrayLeaf]:
+    if isinstance(info_keys, str):
+        raise TypeError(f"info_keys takes a list of keys: write info_keys=[{info_keys!r}].")
+    examples = info_keys if isinstance(info_keys, Mapping) else dict.fromkeys(info_keys, 0.0)
+    found = []
+    for key, example in examples.items():
+        array = np.asarray(example)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"The example for the info {key!r} must be numeric, not {example!r}.")
+        found.append(ArrayLeaf(as_path(key), array.shape, array.dtype))
+    return found
+
+
+def _as_tensor(array: Array | None, name: str, row: int) -> Tensor:
+    if array is None or array.dtype == np.longdouble:
+        raise TypeError(
+            f"{name} of row {row} is in a space that no tensor can hold. BatchedEnv takes Box (up "
+            "to 64 bits), Discrete, MultiDiscrete and MultiBinary, nested in Dict and Tuple. "
+            "Encode it as one of those, or use GymVectorEnv."
+        )
+    return torch.from_numpy(array)

@@ -1,0 +1,82 @@
+"""What `BatchedEnv` needs from its rows, whichever kind they are. Workers import this too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import gymnasium
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
+
+    from vecspec.reference.batched.done_groups import Masks
+    from vecspec.reference.batched.schema import Schema
+
+GYMNASIUM, TENSORDICT = "Gymnasium", "TensorDict"
+_TENSORDICT_METHODS = ("fake_tensordict", "reset", "step", "set_seed", "rand_action")
+
+
+@dataclass(frozen=True)
+class ResetRequest:
+    masks: Sequence[Masks | None]
+    """The masks of each row. None restarts all of it."""
+    seeds: Sequence[int | None]
+    options: dict[str, Any] | None
+    given: Sequence[bool]
+    """For each input, whether the caller has filled its buffer."""
+    every_row: bool
+
+
+class Rows(Protocol):
+    """The caller's side of the rows. Lists of buffers follow the leaves of the schema's layouts."""
+
+    schema: Schema
+    devices: list[torch.device]
+    """The device of each row."""
+    buffer_device: torch.device
+    inputs: list[Tensor]
+    state: list[Tensor]
+    """Where every row is now. A reset and a step both leave it up to date."""
+    ended: bool
+    """Whether a row ended on the last step."""
+
+    def reset(self, request: ResetRequest) -> None: ...
+
+    def step(self, given: Sequence[bool], *, autoreset: bool) -> list[Tensor]:
+        """Step, and return the buffers that hold the outcome."""
+
+    def sample(self) -> list[Tensor]:
+        """Random actions, valid until the next call."""
+
+    def set_seeds(self, seeds: Sequence[int | None]) -> None: ...
+
+    def save(self) -> list[Any]:
+        """The state of each row."""
+
+    def load(self, saved: Sequence[Any], *, running: bool) -> None:
+        """Restore each row. If they were `running`, they may then be stepped."""
+
+
+def kind_of(env: object) -> str:
+    """Which kind of row `env` is."""
+    if isinstance(env, gymnasium.Env):
+        return GYMNASIUM
+    missing = [name for name in _TENSORDICT_METHODS if not hasattr(env, name)]
+    if not missing:
+        return TENSORDICT
+    if isinstance(getattr(env, "observation_space", None), gymnasium.Space):
+        return GYMNASIUM
+    raise TypeError(
+        f"the constructor returned {env!r:.80}, which is not a Gymnasium env, and lacks "
+        f"{', '.join(missing)} to be a TensorDict env"
+    )
+
+
+def selects_any(masks: Masks | None) -> bool:
+    """Whether a row's masks ask for a reset. Empty ones do, having nothing to spare."""
+    return masks is None or any(
+        mask is not None and (not mask.numel() or bool(mask.any())) for mask in masks
+    )

@@ -1,0 +1,235 @@
+"""One TensorDict env, between its buffers."""
+
+import copy
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from tensordict import TensorDictBase
+from torch import Tensor
+
+from vecspec.reference.batched import trees
+from vecspec.reference.batched.done_groups import DoneGroups, Masks
+from vecspec.reference.batched.keys import RESET, as_key, key_tree, listed
+from vecspec.reference.batched.layout import Layout, Leaf, Place
+from vecspec.reference.batched.masks import restarted
+from vecspec.reference.batched.schema import Schema, conformed
+from vecspec.reference.batched.streams import CPU
+from vecspec.reference.batched.transfer import Link
+from vecspec.reference.engine.infos import snapshot
+
+
+@dataclass(frozen=True)
+class RowBuffers:
+    given: list[NDArray[Any]]
+    """For each input, whether the caller has filled it."""
+    inputs: list[Tensor]
+    outcome: list[Tensor]
+    state: list[Tensor]
+
+
+class _Results:
+    """Checks what a row returns against a layout, and completes its flags."""
+
+    def __init__(self, layout: Layout, schema: Schema, valueless: bool) -> None:
+        self.layout, self.leaves, self._valueless = layout, layout.leaves(), valueless
+        self.flags: dict[Place, dict[str, int]] = {}
+        for index, leaf in enumerate(self.leaves):
+            if leaf.path in schema.done_paths:
+                self.flags.setdefault(leaf.place[:-1], {})[leaf.path[-1]] = index
+        self._is_flag = [leaf.path in schema.done_paths for leaf in self.leaves]
+
+    def read(self, data: Any, call: str, old: Sequence[Tensor] | None = None) -> list[Tensor]:
+        """A value for each leaf. One that is missing is an error, unless it has an `old` one."""
+        if not trees.is_group(data):
+            where = ' with its results under "next"' if call == "step" else ""
+            raise TypeError(f"{call}() must return a TensorDict{where}, but got {data!r:.80}")
+        values = self.layout.gather(data)
+        for index, (leaf, value) in enumerate(zip(self.leaves, values, strict=True)):
+            if value is not None:
+                values[index] = self._checked(value, leaf)
+            elif self._is_flag[index]:
+                continue
+            elif old is not None:
+                values[index] = old[index]
+            else:
+                keys = listed(path for path, _ in trees.leaves(data))
+                raise KeyError(f"{call}() returned {keys}, but {leaf.name} is expected too")
+        for group in self.flags.values():
+            self._complete(group, values)
+        return values
+
+    def _checked(self, value: Any, leaf: Leaf) -> Tensor:
+        tensor = conformed(value, leaf, "result")
+        if not tensor.is_meta:
+            return tensor
+        if not self._valueless:
+            raise ValueError(
+                f"The result {leaf.name} is on the meta device, so it has no value to move to the "
+                "batch's device. Pass device='meta'"
+            )
+        return torch.zeros_like(tensor, device=CPU)
+
+    def _complete(self, group: dict[str, int], values: list[Any]) -> None:
+        """Make "done" the union of the flags. A bare "done" means that the episode terminated."""
+        done = self.leaves[group["done"]]
+        given = {name: values[i].bool() for name, i in group.items() if values[i] is not None}
+        flags = iter(given.values())
+        union = next(flags) if given else torch.zeros(done.shape, dtype=torch.bool)
+        for flag in flags:
+            union = union | flag
+        for name, index in group.items():
+            dtype = self.leaves[index].dtype
+            if name == "done":
+                values[index] = union.to(dtype)
+            elif name == "terminated" and name not in given:
+                values[index] = (union & ~given.get("truncated", union & False)).to(dtype)
+            elif name not in given:
+                values[index] = torch.zeros_like(union, dtype=dtype)
+
+
+class TensorDictRow:
+    """Gives the env what it would get alone: its own last state, under the caller's entries."""
+
+    def __init__(
+        self,
+        env: Any,
+        schema: Schema,
+        device: torch.device,
+        buffers: RowBuffers,
+        link: Link,
+        valueless: bool,
+    ) -> None:
+        self._env, self._schema, self._device = env, schema, device
+        self._buffers, self._link = buffers, link
+        self._groups = DoneGroups(schema)
+        self._outcome = _Results(schema.outcome, schema, valueless)
+        self._state = _Results(schema.state, schema, valueless)
+        self._in_state = [leaf.path not in schema.reward_paths for leaf in self._outcome.leaves]
+        self._is_action = [leaf.path in schema.action_paths for leaf in schema.inputs.leaves()]
+        masks = self._groups.leaves
+        self._deciding = {
+            i: self._outcome.flags[masks[i].place[:-1]]["done"] for i in self._groups.deciding
+        }
+        self._has_root_flag = ("done",) in schema.done_paths
+        used = schema.action_paths | schema.reward_paths | {leaf.path for leaf in masks}
+        self._spent = key_tree(["next", *(used - schema.observation_paths - schema.state_paths)])
+        outputs = {leaf.path for leaf in self._outcome.leaves}
+        self._known = set(outputs | used | schema.state_paths)
+        self._last: TensorDictBase | None = None
+        self._restored: TensorDictBase | None = None
+
+    def step(self, autoreset: bool) -> bool:
+        """Step, and say whether the episode ended."""
+        given = trees.merged(trees.without(self._current()), self._inputs())
+        result = self._env.step(given)
+        outcome = result.get("next", None) if trees.is_group(result) else result
+        values = self._outcome.read(outcome, "step")
+        self._link.collect(self._buffers.outcome, values)
+        self._link.collect(self._buffers.state, list(compress(values, self._in_state)))
+        self._keep(outcome, trees.without(given, self._spent))
+
+        ended = any(bool(values[index].any()) for index in self._deciding.values())
+        if ended and autoreset:
+            masks: Masks = [None] * len(self._groups.leaves)
+            for mask, index in self._deciding.items():
+                masks[mask] = values[index].to(CPU, torch.bool, copy=True)
+            self._restart(self._groups.spread(masks), None, {})
+        return ended
+
+    def reset(self, masks: Masks | None, seed: int | None, options: dict[str, Any] | None) -> None:
+        if seed is not None:
+            self._env.set_seed(seed)
+        keywords = {} if options is None else {"options": snapshot(options)}
+        self._restart(masks, self._inputs() if any(self._buffers.given) else None, keywords)
+
+    def sample(self, seed: int) -> None:
+        """Put a random action in the buffers. TorchRL draws from the global generators."""
+        gpus = [self._device.index] if self._device.type == "cuda" else []
+        with torch.random.fork_rng(gpus):
+            torch.default_generator.manual_seed(seed)
+            for index in gpus:
+                torch.cuda.default_generators[index].manual_seed(seed)
+            drawn = self._env.rand_action(None if self._last is None else trees.without(self._last))
+        layout = self._schema.actions
+        pairs = zip(layout.gather(drawn), layout.leaves(), strict=True)
+        values = [conformed(value, leaf, "random action") for value, leaf in pairs]
+        values = [torch.zeros_like(it, device=CPU) if it.is_meta else it for it in values]
+        self._link.collect(list(compress(self._buffers.inputs, self._is_action)), values)
+
+    def save(self) -> dict[str, Any]:
+        if not hasattr(self._env, "state_dict"):
+            raise TypeError(f"{type(self._env).__name__} has no state_dict() method. Add one")
+        saved = {"state_dict": copy.deepcopy(self._env.state_dict())}
+        # The rest of the row's last state is in the buffers, which the caller saves.
+        outputs = key_tree(leaf.path for leaf in self._outcome.leaves)
+        hidden = self._restored if self._last is None else trees.pruned(self._last, outputs)
+        return saved if hidden is None else {**saved, "hidden": trees.moved(hidden.clone(), CPU)}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._env.load_state_dict(copy.deepcopy(saved["state_dict"]))
+        self._last, self._restored = None, saved.get("hidden")
+
+    def _restart(
+        self, masks: Masks | None, given: TensorDictBase | None, keywords: dict[str, Any]
+    ) -> None:
+        env, layout = self._env, self._schema.state
+        reset = env.reset
+        if masks is not None:
+            chosen = self._groups.as_tensordict(masks, self._device)
+            given = chosen if given is None else trees.merged(given, chosen)
+            if _is_torchrl(env) and not (self._has_root_flag and RESET in trees.entries(chosen)):
+                # Given nested masks, TorchRL's reset() drops what lies outside their groups.
+                reset = env._reset
+        if masks is None or self._groups.selects_all(masks) or self._device.type == "meta":
+            result = reset(given, **keywords)
+            values = self._state.read(result, "reset")
+            self._keep(result, None)
+        else:
+            # Rows need not return the entries that their masks spare, nor get them right.
+            old = self._link.deliver(self._buffers.state)
+            result = reset(given, **keywords)
+            fresh = [it.to(self._device) for it in self._state.read(result, "reset", old)]
+            before, after = (layout.build(iter(it), self._device) for it in (old, fresh))
+            state = restarted(before, after, self._groups.as_tensordict(masks, self._device))
+            values = layout.gather(state)
+            self._keep(state, trees.merged(self._current(), trees.without(result, self._spent)))
+        self._link.collect(self._buffers.state, values)
+
+    def _inputs(self) -> TensorDictBase:
+        marks = [bool(mark) for mark in self._buffers.given]
+        copies = iter(self._link.deliver(list(compress(self._buffers.inputs, marks))))
+        values = (next(copies) if mark else None for mark in marks)
+        inputs = self._schema.inputs.build(values, self._device)
+        return inputs if all(marks) else trees.without(inputs)
+
+    def _current(self) -> TensorDictBase:
+        if self._last is not None:
+            return self._last
+        values = self._link.deliver(self._buffers.state)
+        state = self._schema.state.build(iter(values), self._device)
+        if self._restored is None:
+            return state
+        return trees.merged(trees.moved(self._restored.clone(), self._device), state)
+
+    def _keep(self, result: TensorDictBase, earlier: TensorDictBase | None) -> None:
+        for path, _ in trees.leaves(result):
+            if path not in self._known:
+                self._known.add(path)
+                warnings.warn(
+                    f"{type(self._env).__name__} returned {as_key(path)!r}, which it does not "
+                    "declare, so the batch leaves it out. Add it to the env's observation spec.",
+                    stacklevel=1,
+                )
+        latest = trees.without(result, self._spent)
+        self._last = latest if earlier is None else trees.merged(earlier, latest)
+
+
+def _is_torchrl(env: object) -> bool:
+    envs = sys.modules.get("torchrl.envs")  # not imported here, since it is optional and slow
+    return envs is not None and isinstance(env, envs.EnvBase)

@@ -1,0 +1,99 @@
+"""The caller's side of rows that are TensorDict envs."""
+
+from collections.abc import Sequence
+from itertools import chain, compress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vecspec.reference.batched import streams
+from vecspec.reference.batched.rows import ResetRequest
+from vecspec.reference.batched.schema import schema_of_batch
+from vecspec.reference.batched.streams import CPU
+from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_fields, tensor_views
+from vecspec.reference.batched.tensordict_runner import Plan, TensorDictRunner
+from vecspec.reference.batched.transfer import link_between
+from vecspec.reference.engine.batch import Command, Engine
+from vecspec.reference.engine.memory import INPUTS, Field, Layout
+
+_STEPS = {autoreset: Command.of("step", autoreset) for autoreset in (False, True)}
+
+
+class TensorDictRows:
+    """`Rows` on a `TensorDictRunner`. Rows that all live on one GPU get their buffers there."""
+
+    def __init__(
+        self, engine: Engine, batch_device: torch.device | None, generator: np.random.Generator
+    ) -> None:
+        self._engine, self._generator = engine, generator
+        engine.become(TensorDictRunner)
+        schemas, devices = zip(*chain.from_iterable(engine.run("describe")), strict=True)
+        self.devices: list[torch.device] = list(devices)
+        self.schema = schema = schema_of_batch(schemas)
+        mixed = next((row for row, it in enumerate(devices) if it != devices[0]), None)
+        if mixed is not None and batch_device is None:
+            raise ValueError(
+                f"The rows are on different devices: row 0 on {devices[0]} and row {mixed} on "
+                f"{devices[mixed]}. Pass device= to say where the batch should be."
+            )
+        resident = mixed is None and streams.streams_for(devices[0]) is not None
+        self.buffer_device = devices[0] if resident else CPU
+
+        fields = tensor_fields(schema)
+        signals = [
+            Field("given", (len(schema.inputs.leaves()),), np.dtype(bool), INPUTS),
+            Field("ended", (engine.num_rows,), np.dtype(bool)),
+        ]
+        buffers = engine.allocate(signals if resident else signals + fields)
+        self._given, self._ended = buffers["given"], buffers["ended"]
+        self.ended = False
+        if resident:
+            memory = Layout(fields)
+            block = torch.empty(memory.nbytes, dtype=torch.uint8, device=self.buffer_device)
+            # Whatever last used this memory may still be running, and the workers cannot know.
+            link = link_between(self.buffer_device, self.buffer_device)
+            link.collect([block], [torch.zeros_like(block)])
+            link.release()
+        else:
+            memory, block = buffers.layout, torch.from_numpy(buffers.bytes)
+        self.inputs, self._outcome, self.state = tensor_views(schema, memory, block)
+        self._is_action = [leaf.path in schema.action_paths for leaf in schema.inputs.leaves()]
+        valueless = (batch_device or devices[0]).type == "meta"
+        engine.run(
+            "bind", Plan(schema, memory, DeviceBlock(block) if resident else None, valueless)
+        )
+
+    def reset(self, request: ResetRequest) -> None:
+        self._given[:] = request.given
+        # Arrays pickle many times faster than tensors.
+        arrays = [
+            None if row is None else [None if mask is None else mask.numpy() for mask in row]
+            for row in request.masks
+        ]
+        per_row = (arrays, request.seeds)
+        self._engine.reset("reset", request.options, per_row=per_row, every_row=request.every_row)
+
+    def step(self, given: Sequence[bool], *, autoreset: bool) -> list[Tensor]:
+        self._given[:] = given
+        self._engine.step(_STEPS[autoreset])
+        self.ended = bool(self._ended.any())
+        return self._outcome
+
+    def sample(self) -> list[Tensor]:
+        seeds = self._generator.integers(2**63, size=self._engine.num_rows).tolist()
+        self._engine.run("sample", per_row=(seeds,))
+        return list(compress(self.inputs, self._is_action))
+
+    def set_seeds(self, seeds: Sequence[int | None]) -> None:
+        self._engine.run("set_seeds", per_row=(seeds,))
+
+    def save(self) -> list[Any]:
+        return list(chain.from_iterable(self._engine.run("save")))
+
+    def load(self, saved: Sequence[Any], *, running: bool) -> None:
+        if running:
+            self._engine.reset("restore", per_row=(saved,), every_row=True)
+        else:
+            self._engine.run("restore", per_row=(saved,))

@@ -1,0 +1,94 @@
+"""Messages between the caller and one worker, over a pair of pipes.
+
+A pipe orders memory: what was written to the buffers before `send` is there after `receive`.
+It also reports a dead peer, and costs nothing while idle.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import struct
+from time import perf_counter
+
+_HEADER = struct.Struct("<Q")
+_FIRST_READ = 4096
+_SPIN_SECONDS = 300e-6
+_LONGEST_REST = 256
+
+
+class Channel:
+    """One end. The two ends take turns, so a pipe never holds more than one message."""
+
+    def __init__(self, incoming: int, outgoing: int, *, spin: bool) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        poller = select.poll()
+        poller.register(incoming, select.POLLIN)
+        self._poll = poller.poll
+        self._spin = spin
+        self._rest = 0
+        self._next_rest = 0
+
+    def send(self, payload: bytes) -> None:
+        """May raise BrokenPipeError if the peer has gone."""
+        framed = _HEADER.pack(len(payload)) + payload
+        sent = os.write(self._outgoing, framed)
+        while sent < len(framed):
+            sent += os.write(self._outgoing, memoryview(framed)[sent:])
+
+    def ready(self) -> bool:
+        """Look for a message. Once this, `spin` or `wait` says yes, `receive` must follow."""
+        return bool(self._poll(0))
+
+    def spin(self) -> bool:
+        """Watch briefly for a message, which spares the cost of sleeping and being woken.
+
+        A spin that fails has wasted a core that the peer or a policy may have needed, so each
+        failure in a row doubles the number of waits that go without one.
+        """
+        ready = self.ready
+        if ready():
+            return True
+        if not self._spin:
+            return False
+        if self._rest:
+            self._rest -= 1
+            return False
+        end = perf_counter() + _SPIN_SECONDS
+        while perf_counter() < end:
+            if ready():
+                self._next_rest //= 2
+                return True
+        self._rest = self._next_rest
+        self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)
+        return False
+
+    def wait(self, seconds: float) -> bool:
+        """Sleep until there is a message or the peer has gone, for at most `seconds`."""
+        return bool(self._poll(max(seconds, 0) * 1000))
+
+    def receive(self) -> bytes | bytearray:
+        """Read the message. Raises EOFError if the peer has gone."""
+        start = os.read(self._incoming, _FIRST_READ)
+        if len(start) < _HEADER.size:
+            raise EOFError
+        (size,) = _HEADER.unpack_from(start)
+        filled = len(start) - _HEADER.size
+        if filled == size:
+            return start[_HEADER.size :]
+        payload = bytearray(size)
+        payload[:filled] = start[_HEADER.size :]
+        while filled < size:
+            count = os.readv(self._incoming, [memoryview(payload)[filled:]])
+            if not count:
+                raise EOFError
+            filled += count
+        return payload
+
+    def reply_owed(self) -> bool | None:
+        """After an interrupted `send` or `receive`: is a reply due? None if that is unknown."""
+        return None
+
+    def close(self) -> None:
+        os.close(self._incoming)
+        os.close(self._outgoing)

@@ -1,0 +1,202 @@
+"""The runner for rows that are Gymnasium envs."""
+
+from __future__ import annotations
+
+import enum
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from vecspec.reference.engine.infos import Columns, pack, snapshot
+from vecspec.reference.engine.leaves import ArrayLeaf, Node, as_numbers, conform, parse
+from vecspec.reference.engine.runner import Runner
+from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reader
+
+# The infos, the final infos and the object leaves of one slice. None stands for three empties.
+Extras = tuple[Columns, Columns, Objects] | None
+_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
+
+
+class Autoreset(enum.IntEnum):
+    """What a step does about a row whose episode ends."""
+
+    DISABLED = 0
+    SAME_STEP = 1
+    NEXT_STEP = 2
+
+
+_SAME_STEP, _NEXT_STEP = int(Autoreset.SAME_STEP), int(Autoreset.NEXT_STEP)
+
+
+@dataclass(frozen=True)
+class Description:
+    """What the caller needs to know of a row."""
+
+    observation_space: Space[Any]
+    action_space: Space[Any]
+    metadata: dict[str, Any]
+    render_mode: str | None
+    structure: tuple[Node, Node]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where a runner finds its actions and puts its results."""
+
+    observations: Tree
+    final_observations: Tree
+    actions: Tree
+    numeric_infos: tuple[ArrayLeaf, ...]
+    keep_infos: bool
+
+
+class GymRunner(Runner):
+    """Steps Gymnasium envs into the buffers."""
+
+    def describe(self) -> list[Description]:
+        """Describe each row."""
+        described: list[Description] = []
+        for _, env in self.each():
+            spaces = (getattr(env, "observation_space", None), getattr(env, "action_space", None))
+            if not (isinstance(spaces[0], Space) and isinstance(spaces[1], Space)):
+                raise TypeError(
+                    f"the constructor returned {env!r:.80}, which is not a Gymnasium env with an "
+                    "observation_space and an action_space"
+                )
+            described.append(
+                Description(
+                    spaces[0],
+                    spaces[1],
+                    getattr(env, "metadata", {}),
+                    getattr(env, "render_mode", None),
+                    (parse(spaces[0]), parse(spaces[1])),
+                )
+            )
+        return described
+
+    def attach(self, plan: Plan) -> None:
+        buffers, rows = self.buffers, self.rows
+        own = slice(rows.start, rows.stop)
+        self._objects: Objects = {}
+        self._action_objects: Objects = {}
+        self._pending: set[int] = set()
+        self._keep_infos = plan.keep_infos
+        self._read_actions = slice_reader(plan.actions, buffers, rows, self._action_objects)
+        self._store_rewards = partial(
+            struct.Struct(f"{len(rows)}d").pack_into, buffers["reward"][own].data, 0
+        )
+        self._terminated, self._truncated = (
+            buffers["terminated"][own].data,
+            buffers["truncated"][own].data,
+        )
+        self._no_flags = np.zeros(len(rows), bool).data
+        self._write, self._write_final = (
+            [RowWriter(tree, buffers, row, self._objects, "observation").build() for row in rows]
+            for tree in (plan.observations, plan.final_observations)
+        )
+        self._numeric_infos = {
+            name: [
+                (leaf, buffers[name, leaf.path], buffers[name, leaf.path, "present"])
+                for leaf in plan.numeric_infos
+            ]
+            for name in ("info", "final_info")
+        }
+        self._has_numeric_infos = bool(plan.numeric_infos)
+
+    def reset(
+        self, options: dict[str, Any] | None, seeds: Sequence[int | None], chosen: Sequence[bool]
+    ) -> Extras:
+        infos: dict[int, Any] = {}
+        for (row, env), seed, wanted in zip(self.each(), seeds, chosen, strict=True):
+            if wanted:
+                self._pending.discard(row)
+                observation, info = _pair(env.reset(seed=seed, options=snapshot(options)))
+                self._write[row - self.rows.start](observation)
+                self._note(infos, "info", row, info)
+        return self._extras(infos, {})
+
+    def step(self, autoreset: int, action_objects: Sequence[Objects] = ()) -> Extras:
+        if action_objects or self._action_objects:
+            self._action_objects.clear()
+            for objects in action_objects:
+                self._action_objects.update(objects)
+        cursor, pending, every_info = self.cursor, self._pending, self._has_numeric_infos
+        self._terminated[:] = self._truncated[:] = self._no_flags
+        infos: dict[int, Any] = {}
+        final_infos: dict[int, Any] = {}
+        rewards = []
+        for row, env, write, action in zip(  # noqa: B905
+            self.rows, self.envs, self._write, self._read_actions()
+        ):
+            cursor[0] = row
+            if pending and row in pending:
+                pending.remove(row)
+                (observation, info), reward = _pair(env.reset()), 0.0
+            else:
+                observation, reward, terminated, truncated, info = env.step(action)
+                if type(reward) not in _NUMBERS:
+                    reward = float(as_numbers(reward, (), "reward"))
+                if (terminated is not False or truncated is not False) and self._ended(
+                    row, terminated, truncated
+                ):
+                    if autoreset == _SAME_STEP:
+                        self._write_final[row - self.rows.start](observation)
+                        self._note(final_infos, "final_info", row, info)
+                        observation, info = _pair(env.reset())
+                    elif autoreset == _NEXT_STEP:
+                        pending.add(row)
+            write(observation)
+            rewards.append(reward)
+            if info or every_info:
+                self._note(infos, "info", row, info)
+        self._store_rewards(*rewards)
+        return self._extras(infos, final_infos) if infos or final_infos or self._objects else None
+
+    def _ended(self, row: int, terminated: Any, truncated: Any) -> bool:
+        terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")
+        if not (terminated or truncated):
+            return False
+        self._terminated[row - self.rows.start] = terminated
+        self._truncated[row - self.rows.start] = truncated
+        return True
+
+    def _note(self, infos: dict[int, Any], name: str, row: int, info: Any) -> None:
+        """Take a row's info now, since the row may reuse the dict and what is in it."""
+        if type(info) is not dict:
+            if not isinstance(info, Mapping):
+                raise TypeError(f"info must be a dict, not {info!r:.80}")
+            info = dict(info)
+        if info and self._keep_infos:
+            infos[row] = snapshot(info)
+        for leaf, array, present in self._numeric_infos[name]:
+            value = info
+            for key in leaf.path:
+                value = value.get(key) if isinstance(value, Mapping) else None
+            present[row] = value is not None
+            array[row] = 0 if value is None else conform(value, leaf, "info")
+
+    def _extras(self, infos: dict[int, Any], final_infos: dict[int, Any]) -> Extras:
+        objects = self._objects.copy()
+        self._objects.clear()
+        return (
+            pack(list(infos), list(infos.values())) if infos else {},
+            pack(list(final_infos), list(final_infos.values())) if final_infos else {},
+            objects,
+        )
+
+
+def _pair(result: Any) -> tuple[Any, Any]:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(f"reset must return (observation, info), but returned {result!r:.80}")
+    return result[0], result[1]
+
+
+def _flag(value: Any, name: str) -> bool:
+    if type(value) is bool or type(value) is np.bool_:
+        return bool(value)
+    return bool(as_numbers(value, (), name))

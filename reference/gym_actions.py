@@ -1,0 +1,114 @@
+"""Checks a batch of Gymnasium actions and stores it for the runners."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sized
+from typing import Any
+
+import numpy as np
+
+from vecspec.reference.engine.infos import snapshot
+from vecspec.reference.engine.leaves import (
+    ArrayLeaf,
+    Branch,
+    Node,
+    ObjectLeaf,
+    as_numbers,
+    cast_exactly,
+    check_branch,
+    name_leaf,
+)
+from vecspec.reference.engine.memory import Buffers
+from vecspec.reference.engine.trees import Objects, Tree
+
+# Stores a value in the buffers, or in the objects where the buffers cannot hold it.
+Store = Callable[[Any, Objects], None]
+
+
+def action_store(tree: Tree, buffers: Buffers) -> Store:
+    """Make the function that stores a batch of actions, or raises without stepping any row."""
+    if tree.alike:
+        (group,) = tree.groups
+        return _Stores(tree, buffers, group.rows, "actions", batched=True).of(group.node)
+    rows = [
+        _Stores(tree, buffers, group.rows, f"actions[{row}]", batched=False).of(group.node)
+        for row, group in enumerate(tree.groups)
+    ]
+
+    def store_rows(actions: Any, objects: Objects) -> None:
+        _check_length(actions, len(rows), "actions")
+        for store, action in zip(rows, actions, strict=True):
+            store(action, objects)
+
+    return store_rows
+
+
+class _Stores:
+    """Builds the stores of one group of rows. Unless `batched`, values lack the row dimension."""
+
+    def __init__(
+        self, tree: Tree, buffers: Buffers, rows: range, root: str, *, batched: bool
+    ) -> None:
+        self.tree, self.buffers, self.rows = tree, buffers, rows
+        self.root, self.batched = root, batched
+
+    def of(self, node: Node) -> Store:
+        if isinstance(node, Branch):
+            return self._branch(node)
+        return self._array(node) if isinstance(node, ArrayLeaf) else self._objects(node)
+
+    def _branch(self, branch: Branch) -> Store:
+        children = [(key, self.of(child)) for key, child in branch.children.items()]
+        keys, root = branch.children.keys(), self.root
+
+        def store_branch(value: Any, objects: Objects) -> None:
+            if branch.is_tuple or type(value) is not dict or value.keys() != keys:
+                check_branch(value, branch, root)
+            for key, store in children:
+                store(value[key], objects)
+
+        return store_branch
+
+    def _objects(self, leaf: ArrayLeaf | ObjectLeaf) -> Store:
+        def store_objects(value: Any, objects: Objects) -> None:
+            values = value if self.batched else [value]
+            _check_length(values, len(self.rows), name_leaf(self.root, leaf.path))
+            for row, item in zip(self.rows, values, strict=True):
+                objects[self.tree.name, row, leaf.path] = snapshot(item)
+
+        return store_objects
+
+    def _array(self, leaf: ArrayLeaf) -> Store:
+        view = self.tree.view(self.buffers, self.rows, leaf)
+        view = view if self.batched else view[0, ...]
+        shape, dtype, name = view.shape, leaf.dtype, name_leaf(self.root, leaf.path)
+        store_objects = self._objects(leaf)
+
+        def store_array(value: Any, objects: Objects) -> None:
+            if type(value) is np.ndarray and value.dtype == dtype and value.shape == shape:
+                view[...] = value
+                return
+            if self.batched:
+                _check_length(value, len(view), name)
+            array = as_numbers(value, shape, name)
+            exact = array if array.dtype == dtype else cast_exactly(array, dtype)
+            if exact is not None and (dtype.kind != "f" or array.itemsize <= dtype.itemsize):
+                view[...] = exact
+            elif dtype.kind != "f":
+                raise ValueError(f"{name} has values that its space's {dtype} cannot hold: {array}")
+            elif array.dtype.kind == "f":
+                # Rounding wider floats would change the trajectory that SyncVectorEnv gives.
+                store_objects(array, objects)
+            else:
+                view[...] = array
+
+        return store_array
+
+
+def _check_length(values: Any, num_rows: int, name: str) -> None:
+    if not isinstance(values, Sized) or getattr(values, "ndim", None) == 0:
+        raise ValueError(f"{name} is {values!r:.80}, but there are {num_rows} rows: give one each")
+    if isinstance(values, str | dict):
+        raise ValueError(f"{name} is a {type(values).__name__}; give one for each of the rows")
+    if len(values) != num_rows:
+        raise ValueError(f"{name} has length {len(values)}, but there are {num_rows} rows")

@@ -1,0 +1,202 @@
+"""Presents a Gymnasium `VectorEnv` to a collector."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from tensordict import NonTensorData, TensorDict, TensorDictBase
+
+from vecspec.reference.batched.keys import FLAGS, RESET
+from vecspec.reference.gym_vector_env import GymVectorEnv
+from vecspec.reference.loops.endings import Rows
+
+_OWN_KEYS = frozenset({"observation", "action", "reward", "next", RESET, *FLAGS})
+
+
+class VectorEnvAsLoopEnv:
+    """A vector env in any autoreset mode, with the keys that `BatchedEnv` gives Gymnasium rows."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], *, needs_partial_reset: bool) -> None:
+        self._env = env
+        self.batch_size = torch.Size([env.num_envs])
+        mode = _autoreset_mode(env)
+        partial_reset = mode == "Disabled" or _takes_masks(env, mode)
+        if needs_partial_reset and not partial_reset:
+            raise ValueError(
+                f"max_frames_per_traj resets single rows, which {type(env).__name__} is not known "
+                "to do. Give its sub-envs a time limit instead."
+            )
+        self._same_step = mode == "SameStep"
+        # The rows that will spend the next step on their autoreset, where that cannot be avoided.
+        self._idle = None if self._same_step or partial_reset else np.zeros(env.num_envs, bool)
+        self._action_space = copy.deepcopy(env.action_space)
+        self._seed: int | None = None
+
+    def stepping(self) -> Rows | None:
+        """The rows for which the next step is a real one, or None if that is always all."""
+        return None if self._idle is None else ~self._idle
+
+    def set_seed(self, seed: int) -> int:
+        self._seed = seed
+        self._action_space.seed(seed)
+        return seed + self._env.num_envs
+
+    def reset(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
+        if tensordict is not None:
+            rows = np.asarray(tensordict.pop(RESET)).reshape(-1)
+            return self._restart(tensordict, rows, self._reset_rows(rows))
+        observation, _ = self._env.reset(seed=self._seed)
+        self._seed = None
+        if self._idle is not None:
+            self._idle[:] = False
+        return self._state(self._observation(observation))
+
+    def rand_action(self, tensordict: TensorDictBase) -> TensorDictBase:
+        action = _to_torch(self._env.single_action_space, self._action_space.sample(), self._rows)
+        return tensordict.set("action", action)
+
+    def step_and_maybe_reset(
+        self, tensordict: TensorDictBase
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        action = _to_numpy(self._action_space, tensordict.get("action"), "action")
+        observation, reward, terminated, truncated, info = self._env.step(action)
+        if not isinstance(info, Mapping):
+            raise TypeError(
+                f"{type(self._env).__name__}.step returned infos as {type(info).__name__}, so it "
+                "does not follow Gymnasium's vector API. Use BatchedEnv on its sub-envs."
+            )
+        ended = np.logical_or(terminated, truncated)
+        latest = self._observation(observation)
+        results = tensordict.get("next", TensorDict(batch_size=self.batch_size)).copy()
+        results.update(
+            {
+                "observation": self._final(latest, ended, info) if self._same_step else latest,
+                "reward": _column(reward, np.float32),
+                "done": _column(ended, bool),
+                "terminated": _column(terminated, bool),
+                "truncated": _column(truncated, bool),
+            }
+        )
+        state = self._state(latest)
+        for source in (tensordict, results):
+            state.update({key: value for key, value in source.items() if key not in _OWN_KEYS})
+        if self._idle is not None:
+            restarted, self._idle = self._idle, ended
+        else:
+            restarted = ended
+        if restarted.any():
+            resets_itself = self._same_step or self._idle is not None
+            state = self._restart(
+                state, restarted, None if resets_itself else self._reset_rows(ended)
+            )
+        return tensordict.copy().set("next", results), state
+
+    def state_dict(self) -> dict[str, Any]:
+        """Nothing: Gymnasium has no way to save an env."""
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if state_dict:
+            raise ValueError("The state dict holds an env's state, which a VectorEnv cannot load.")
+
+    @property
+    def _rows(self) -> list[int]:
+        return [self._env.num_envs]
+
+    def _observation(self, observation: Any) -> Any:
+        return _to_torch(self._env.single_observation_space, observation, self._rows)
+
+    def _state(self, observation: Any) -> TensorDictBase:
+        flags = {name: torch.zeros(*self._rows, 1, dtype=torch.bool) for name in FLAGS}
+        return TensorDict({"observation": observation, **flags}, self.batch_size)
+
+    def _reset_rows(self, rows: Rows) -> Any:
+        return self._observation(self._env.reset(options={"reset_mask": rows.copy()})[0])
+
+    def _restart(self, state: TensorDictBase, rows: Rows, first: Any) -> TensorDictBase:
+        """Give `rows` their `first` observation, if any, and zero what the policy keeps of them."""
+        chosen = torch.from_numpy(rows).nonzero()[:, 0]
+        for key in state.keys() - _OWN_KEYS:
+            kept = state.get(key).clone()
+            kept[chosen] = kept[chosen].zero_()
+            state.set(key, kept)
+        if first is not None:
+            observation = state.get("observation").clone()
+            for row in chosen.tolist():
+                observation[row] = first[row]
+            state.set("observation", observation)
+        return state
+
+    def _final(self, latest: Any, ended: Rows, info: Mapping[str, Any]) -> Any:
+        if not ended.any():
+            return latest
+        if "final_obs" not in info:
+            raise KeyError(
+                f"{type(self._env).__name__} declares same-step autoreset, but row "
+                f'{ended.argmax()} ended without info["final_obs"].'
+            )
+        final = latest.clone()
+        for row in np.flatnonzero(ended).tolist():
+            final[row] = _to_torch(self._env.single_observation_space, info["final_obs"][row], [])
+        return final
+
+
+def _autoreset_mode(env: VectorEnv[Any, Any, Any]) -> str:
+    # Some releases share `metadata` between instances, so the attribute is the better witness.
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+    return str(getattr(mode, "value", mode or "NextStep"))
+
+
+def _takes_masks(env: VectorEnv[Any, Any, Any], mode: str) -> bool:
+    """Whether a masked reset is safe. There is no way to ask, and trying it is not harmless.
+
+    Some simulators ignore the mask and restart every row, some hang, and some wrappers refuse it.
+    """
+    if not hasattr(env, "autoreset_mode"):
+        return False  # Masks came to Gymnasium with the autoreset modes.
+    if isinstance(env, AsyncVectorEnv):
+        # Without shared memory, a reset does not cancel the pending autoreset.
+        return env.shared_memory or mode != "NextStep"
+    return isinstance(env, SyncVectorEnv | GymVectorEnv)
+
+
+def _column(values: Any, dtype: type) -> torch.Tensor:
+    return torch.from_numpy(np.array(values, dtype).reshape(-1, 1))
+
+
+def _children(space: spaces.Space[Any]) -> list[tuple[Any, spaces.Space[Any]]] | None:
+    if isinstance(space, spaces.Dict):
+        return list(space.items())
+    return list(enumerate(space)) if isinstance(space, spaces.Tuple) else None
+
+
+def _to_torch(space: spaces.Space[Any], value: Any, rows: list[int]) -> Any:
+    """A copy of `value`, which holds one element of `space` for each of `rows`."""
+    if (children := _children(space)) is not None:
+        return TensorDict({str(at): _to_torch(sub, value[at], rows) for at, sub in children}, rows)
+    if space.shape is not None:
+        return torch.from_numpy(np.array(value, order="C"))
+    if not rows:
+        return NonTensorData(data=value, batch_size=[])
+    objects: list[Any] = [_to_torch(space, item, []) for item in value]
+    return torch.stack(objects)
+
+
+def _to_numpy(space: spaces.Space[Any], action: Any, where: str) -> Any:
+    """A copy of `action` as an element of the batched `space`."""
+    if isinstance(action, TensorDictBase) and (children := _children(space)) is not None:
+        parts = {
+            at: _to_numpy(sub, action.get(str(at), None), f"{where}.{at}") for at, sub in children
+        }
+        return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
+    if not isinstance(action, torch.Tensor) or action.shape != space.shape:
+        seen = f"shape {list(action.shape)}" if hasattr(action, "shape") else "nothing"
+        raise ValueError(f"The policy's {where!r} must fit {space}, but it set {seen}.")
+    array = action.numpy(force=True)
+    if array.dtype.kind == "f" and np.dtype(space.dtype).kind != "f":
+        raise TypeError(f"The policy's {where!r} must be {space.dtype}, but it is {array.dtype}.")
+    return array.astype(space.dtype)
