@@ -1,0 +1,1 @@
+"""Presents each vector env library as a `Subject`, one module a library."""
