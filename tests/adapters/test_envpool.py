@@ -1,0 +1,33 @@
+import pytest
+
+from checks import check
+from vecspec.conformance.errors import CannotCheck
+
+pytest.importorskip("envpool")
+pytestmark = pytest.mark.ecosystem
+
+
+def pendulum(num_envs):
+    import envpool
+
+    return envpool.make_gymnasium("Pendulum-v1", num_envs=num_envs, max_episode_steps=5)
+
+
+def asynchronous(num_envs):
+    import envpool
+
+    return envpool.make_gymnasium("CartPole-v1", num_envs=num_envs, batch_size=2)
+
+
+def test_a_users_pool_is_recognised_by_its_type():
+    results = check(f"{__file__}:pendulum", "mask-restarts", "mask-keeps-last", "same-seed")
+    assert {clause: result.verdict for clause, result in results.items()} == {
+        "reset/mask-restarts-chosen-rows": "pass",
+        "reset/mask-keeps-last-observation": "unsupported",
+        "seeding/same-seed-same-trace": "unsupported",
+    }
+
+
+def test_an_asynchronous_pool_is_refused_with_the_reason():
+    with pytest.raises(CannotCheck, match="rows that step together"):
+        check(f"{__file__}:asynchronous", "same-seed")

@@ -1,0 +1,23 @@
+import pytest
+
+from in_process import Closed
+from vecspec.spec import Autoreset, Flags
+
+vmas = pytest.importorskip("vmas")
+pytestmark = pytest.mark.ecosystem
+
+
+def test_named_agents_with_discrete_actions_and_one_flag_are_served(tmp_path):
+    def make(num_envs):
+        keywords = {"continuous_actions": False, "dict_spaces": True, "n_agents": 2}
+        return vmas.make_env("dispersion", num_envs, max_steps=5, **keywords)
+
+    subject = Closed(make, tmp_path, {"slow_start": True})
+    assert (subject.traits.autoreset, subject.traits.flags) == (Autoreset.DISABLED, Flags.ONE)
+    for clause in (
+        "nested-keys/outputs-lie-in-declared-spaces",
+        "nested-keys/rewards-reach-their-row",
+        "reset/mask-keeps-last-observation",
+        "device/results-are-on-the-batch-device",
+    ):
+        assert subject.verdict(clause) == "pass", clause

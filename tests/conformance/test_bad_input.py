@@ -1,0 +1,92 @@
+import pytest
+
+from vecspec.conformance import registry
+from vecspec.spec import Configuration
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["gymnasium-snyc"], "Did you mean gymnasium-sync?"),
+        (["absent.py:make"], "there is no file"),
+        (["absent.py"], "write absent.py:NAME"),
+        ([":make"], "is not of the form"),
+        (["no_such_package.envs:make"], "there is no module named no_such_package"),
+        (["reference", "--trait", "autorest=disabled"], "Did you mean autoreset?"),
+        (["reference", "--trait", "autoreset=never"], "next-step, same-step, disabled"),
+        (["reference", "--trait", "closed"], "write closed=VALUE"),
+        (["reference", "-k", "banana"], "-k 'banana' matches no clause"),
+        (["reference", "--require", "banana"], "--require 'banana' matches no clause"),
+        (["reference", "--edition", "99"], "there is no edition 99"),
+        (["reference", "--timeout", "0"], "positive number of seconds"),
+        (["reference", "--num-envs", "0"], "num-envs must be 1 or more"),
+        (["reference", "--known-failures", "absent.txt"], "cannot read the known-failures file"),
+        (["reference", "--json", "."], "it is a folder"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_a_bad_argument_exits_2_and_names_the_cause(vecspec, arguments, cause):
+    status, output = vecspec("check", *arguments)
+    assert (status, output.count("vecspec: ")) == (2, 1)
+    assert cause in output and "Traceback" not in output
+
+
+@pytest.mark.parametrize(
+    ("source", "causes"),
+    [
+        ("def maker(env_fns): ...", ["no attribute 'make'", "Did you mean maker?"]),
+        ("def make(env_fns)", ["SyntaxError", 'mine.py", line 1']),
+        ("import no_such_package", ["ModuleNotFoundError", 'mine.py", line 1']),
+        ("raise SystemExit(0)", ["importing", "SystemExit"]),
+        ("import os\nos._exit(3)", ["importing it ended the process with exit code 3"]),
+        ("make = 3", ["make is of type int, not a function"]),
+        ("def make(): ...", ["make() has the wrong signature", "def make(env_fns)"]),
+        ("def make(env_fns, size): ...", ["size needs a default"]),
+        ("def make(env_fns): return [1]", ["returned an object of type list"]),
+        ("def make(num_envs): ...", ["returned an object of type NoneType"]),
+        ("def make(env_fns):\n    1 / 0", ["ZeroDivisionError", 'mine.py", line 2, in make']),
+        ("def make(num_envs):\n    1 / 0", ["ZeroDivisionError", 'mine.py", line 2, in make']),
+        ("import os\ndef make(env_fns): os.abort()", ["crashed the process with SIGABRT"]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_target_exits_2_and_shows_only_the_users_code(vecspec, write, source, causes):
+    write(source)
+    status, output = vecspec("check", "mine.py:make")
+    assert (status, output.count("vecspec: ")) == (2, 1)
+    assert all(cause in output for cause in causes), output
+    assert "conformance/loading.py" not in output or "SIGABRT" in output
+
+
+def test_a_library_that_is_not_installed_is_named_with_its_extra(vecspec, monkeypatch):
+    absent = Configuration("absent", print, requires=("no_such_library",), extra="that-extra")
+    monkeypatch.setitem(registry.registry().configurations, "absent", absent)
+    monkeypatch.setitem(registry.registry().packages, "absent", "vecspec")
+    status, output = vecspec("check", "absent")
+    assert status == 2 and "vecspec[that-extra]" in output
+    assert "not installed (extra: that-extra)" in vecspec("list")[1]
+
+
+def test_cuda_without_a_gpu_exits_2_with_one_line(vecspec, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    status, output = vecspec("check", "reference", "--device", "cuda")
+    assert status == 2
+    assert len(output.splitlines()) == 1 and "--device cuda needs a usable GPU" in output
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "not a saved program"),
+        ("{}", "no 'format'"),
+        ('{"format": 7}', "reads format 1, not 7"),
+    ],
+)
+def test_replay_refuses_what_is_not_a_saved_program(vecspec, write, text, cause):
+    status, output = vecspec("replay", write(text, "saved.json"))
+    assert status == 2 and cause in output and "saved.json" in output
+
+
+def test_explain_suggests_a_clause(vecspec):
+    status, output = vecspec("explain", "seeding/zero-is-seed")
+    assert status == 2 and "Did you mean seeding/zero-is-a-seed?" in output

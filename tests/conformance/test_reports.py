@@ -1,0 +1,91 @@
+"""Each report holds every verdict, and whatever a subject wrote stays text in it."""
+
+import ast
+import json
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+from made_up_reports import MUST, SHOULD, made_up
+from vecspec.conformance import terminal
+from vecspec.conformance.gate import Gate
+from vecspec.conformance.html_report import render_html
+from vecspec.conformance.json_report import render_json
+from vecspec.conformance.junit_report import render_junit
+from vecspec.conformance.reproduction import read_saved, write_reproduction
+
+NASTY = (
+    '</pre><script>alert(1)</script>]]> & "\'\'\'""" [bold]x[/bold] {0} \x1b[2J\x00\udc80'
+    "\rimport os\nimport os\u2028 coding: utf-7"
+)
+VERDICTS = {
+    MUST: "fail",
+    SHOULD: "fail",
+    "reset/both-flags-arrive": "pass",
+    "reset/done-is-the-union": "unsupported",
+    "lifecycle/close-may-be-repeated": "error",
+}
+
+
+def nasty():
+    report = made_up(VERDICTS, name=f"../{NASTY}", text=NASTY)
+    report.notes.append(NASTY)
+    return report
+
+
+def test_json_has_the_promised_fields():
+    data = json.loads(render_json([nasty()]).encode())
+    (subject,) = data["subjects"]
+    assert (data["format"], subject["name"]) == (1, f"../{NASTY}")
+    assert subject["traits"]["flags"] == "two"
+    assert {result["id"]: result["verdict"] for result in subject["results"]} == VERDICTS
+    assert [result["level"] for result in subject["results"][:2]] == ["MUST", "SHOULD"]
+
+
+def test_junit_parses_and_fails_only_what_counts():
+    root = ElementTree.fromstring(render_junit([nasty()], Gate().counts).encode())
+    kinds = [[child.tag for child in case] for case in root.iter("testcase")]
+    assert kinds == [["failure"], ["skipped"], [], ["skipped"], ["error"]]
+    assert [root.get(name) for name in ("tests", "failures", "errors")] == ["5", "1", "1"]
+    assert "<script>" in root.find(".//failure").text
+
+
+def test_html_is_self_contained_and_holds_no_markup_of_the_subject():
+    tags, attributes, text = [], [], []
+
+    class Reader(HTMLParser):
+        def handle_starttag(self, tag, attrs):
+            tags.append(tag)
+            attributes.extend(name for name, _ in attrs)
+
+        def handle_data(self, data):
+            text.append(data)
+
+    Reader().feed(render_html([nasty()]).encode().decode())
+    assert "script" not in tags and not {"src", "href"} & set(attributes)
+    assert tags.count("details") == len(VERDICTS) + 1
+    assert all(part in "".join(text) for part in ("<script>", "Seed 0 seeds", "replay(SAVED)"))
+
+
+def test_the_terminal_gets_no_control_characters_and_no_markup():
+    for reports in ([nasty()], [nasty(), nasty()]):
+        blocks = (terminal.matrix, terminal.failures, terminal.summary)
+        text = "".join(str(line) for block in blocks for line in block(reports))
+        assert text.replace("\n", "").isprintable()
+        assert "[bold]x[/bold]" in text
+
+
+def test_a_script_holds_no_code_of_the_subject_and_stays_in_its_folder(tmp_path):
+    report = nasty()
+    write_reproduction(report, report.results[0], tmp_path / "out")
+    (script,) = (tmp_path / "out").glob("*/*.py")
+    assert [type(node) for node in ast.parse(script.read_bytes()).body] == [ast.Assign, ast.If]
+    for path in (script, script.with_suffix(".json")):
+        assert [saved.target.name for saved in read_saved(path)] == [report.target.name]
+
+
+def test_a_folder_that_cannot_be_written_loses_no_reproduction(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    (tmp_path / "file").touch()
+    report = made_up({MUST: "fail"})
+    write_reproduction(report, report.results[0], tmp_path / "file")
+    assert report.results[0].script == str(next(tmp_path.glob("vecspec-*/*/*.py")))

@@ -1,0 +1,71 @@
+"""Surveys a subject and runs single clauses in the test's own process, which is far cheaper."""
+
+import copy
+from contextlib import contextmanager
+
+from gymnasium.vector import VectorEnv
+
+from vecspec.conformance.loading import LoadedSource, load_source
+from vecspec.conformance.shrink import shrink
+from vecspec.conformance.survey import survey
+from vecspec.spec.bench import Evidence, gather_evidence
+from vecspec.spec.clause import clauses
+from vecspec.spec.finding import Skip
+from vecspec.spec.rig import Profile, Rig, Settings
+
+
+@contextmanager
+def _tidy():
+    """Undo what a subject writes into the metadata that all vector envs share."""
+    metadata = copy.deepcopy(VectorEnv.metadata)
+    try:
+        yield
+    finally:
+        VectorEnv.metadata.clear()
+        VectorEnv.metadata.update(metadata)
+
+
+class Surveyed:
+    """A target or a `make` that neither hangs nor crashes, and allows several instances.
+
+    A `profile` that is already known saves the survey.
+    """
+
+    takes = "env_fns"
+
+    def __init__(self, make, scratch=None, traits=None, profile=None, **settings):
+        named = isinstance(make, str)
+        self._source = load_source(make, "cpu") if named else LoadedSource(make, self.takes, False)
+        self._settings, self._scratch = Settings(**{**self._source.defaults, **settings}), scratch
+        if profile is None:
+            with _tidy():
+                *_, profile = survey(self._rig(Profile()), traits or {})
+        self.profile, self.traits = profile, profile.traits
+
+    def _rig(self, profile, clause=""):
+        return Rig(self._source, profile, self._settings, clause=clause, scratch=self._scratch)
+
+    def evidence(self, clause):
+        try:
+            with _tidy():
+                return gather_evidence(clauses()[clause], self._rig(self.profile, clause))
+        except Skip as skip:
+            return Evidence(skip.verdict, str(skip))
+
+    def verdict(self, clause):
+        """The verdict from the clause's own witnesses, without generated programs."""
+        evidence, rig = self.evidence(clause), self._rig(self.profile, clause)
+        suspects = (d for d in evidence.divergences if clause in d.claims | {d.finding.clause})
+        blamed = ([found, *shrink(rig, found)][-1].finding.clause for found in suspects)
+        shown = clause in {finding.clause for finding in evidence.findings} or clause in blamed
+        return "fail" if shown else evidence.verdict
+
+    def failures(self):
+        """The message of each clause whose own check fails, and the number of those that pass."""
+        every = [self.evidence(clause) for clause in clauses()]
+        found = {finding.clause: finding.message for one in every for finding in one.findings}
+        return found, sum(one.verdict == "pass" for one in every)
+
+
+class Closed(Surveyed):
+    takes = "num_envs"

@@ -1,0 +1,174 @@
+"""Where rows are placed, and what a worker inherits."""
+
+import os
+import subprocess
+import sys
+import threading
+from functools import partial
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+
+from engine_rows import Counter, counters
+from vecspec.reference import GymVectorEnv
+from vecspec.reference.engine import batch, mailbox, placement
+from vecspec.reference.engine.memory import INPUTS, Field, Layout
+
+SCRIPT = """
+import sys
+import gymnasium as gym
+from gymnasium.envs.classic_control import CartPoleEnv
+from vecspec.reference import GymVectorEnv
+
+class Moon(CartPoleEnv):
+    def loaded(self):
+        return "torch" in sys.modules
+
+gym.register("ByClass-v0", Moon, max_episode_steps=1)
+gym.register("ByName-v0", "__main__:Moon", max_episode_steps=2)
+env = GymVectorEnv([lambda: gym.make("ByClass-v0"), lambda: gym.make("ByName-v0")], num_workers=1)
+env.reset()
+print(env.step([0, 0])[3], env.call("loaded"), "torch" in sys.modules)
+"""
+
+
+def run_python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, timeout=120)
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    monkeypatch.setattr(batch, "usable_cores", lambda: 2)
+
+
+def test_an_unguarded_script_with_its_own_ids_runs_and_exits_quietly_without_torch(tmp_path):
+    (tmp_path / "train.py").write_text(SCRIPT)
+    result = run_python(tmp_path / "train.py")
+    assert (result.stdout, result.stderr) == ("[ True False] (False, False) False\n", "")
+
+
+def test_a_part_that_needs_torch_names_the_extra():
+    result = run_python(
+        "-c", "import sys; sys.modules['torch'] = None; from vecspec.reference import BatchedEnv"
+    )
+    assert "vecspec[torch]" in result.stderr.splitlines()[-1]
+
+
+def test_a_class_from_a_module_that_cannot_be_imported_travels_by_value(tmp_path, monkeypatch):
+    module = type(sys)("loaded_from_a_file")
+    module.__file__ = str(tmp_path / "rows.py")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec("from engine_rows import Counter\nclass Row(Counter): colour = 'red'", vars(module))
+    with GymVectorEnv([module.Row], num_workers=1) as env:
+        assert env.get_attr("colour") == ("red",)
+
+
+def test_workers_have_one_thread_map_the_chosen_folder_and_outlive_their_starter(tmp_path):
+    built = []
+    starter = threading.Thread(
+        target=lambda: built.append(GymVectorEnv(counters(5), num_workers=3, buffer_dir=tmp_path))
+    )
+    starter.start()
+    starter.join()
+    with built[0] as env:
+        assert env.num_workers == 1
+        assert env.call("evaluate", partial(os.getenv, "OMP_NUM_THREADS")) == ("1",)
+        if sys.platform == "linux":
+            assert str(tmp_path) in Path(f"/proc/{env.call('pid')[0]}/maps").read_text()
+
+
+def test_by_default_the_caller_steps_the_first_slice(two_cores):
+    with GymVectorEnv(counters(*[5] * 9)) as env:
+        assert [pid == os.getpid() for pid in env.call("pid")] == [True] * 5 + [False] * 4
+        with pytest.raises(AttributeError, match="num_workers=0"):
+            env.envs  # noqa: B018
+
+
+def test_by_default_a_few_light_rows_start_no_worker(two_cores, monkeypatch):
+    monkeypatch.setattr(placement, "_HEAVY_CONSTRUCTOR_SECONDS", 60)
+    with GymVectorEnv(counters(5, 5, 5)) as env:
+        assert env.num_workers == 0
+
+
+class Unloadable:
+    def __reduce__(self):
+        return int, ("not a number",)
+
+
+@pytest.mark.parametrize("captured", [threading.Lock(), Unloadable()])
+def test_by_default_constructors_that_cannot_travel_stay_in_the_caller(two_cores, captured):
+    with GymVectorEnv([lambda row=row: captured and Counter(row) for row in range(8)]) as env:
+        assert env.num_workers == 0
+        assert env.reset()[0][:, 0].tolist() == list(range(8))
+
+
+def test_by_default_constructors_that_fail_only_in_a_worker_stay_in_the_caller(two_cores):
+    rows = {os.getpid(): Counter}
+    with GymVectorEnv([lambda row=row: rows[os.getpid()](row) for row in range(8)]) as env:
+        assert [counter.row for counter in env.envs] == list(range(8))
+
+
+@pytest.mark.parametrize(
+    ("rows", "cores", "heavy", "slices"),
+    [(1, 8, True, 1), (2, 8, True, 2), (7, 8, False, 1), (16, 64, False, 4), (16, 7, True, 6)],
+)
+def test_no_more_processes_are_used_than_can_help(rows, cores, heavy, slices):
+    assert placement.count_slices(rows, cores, heavy=heavy) == slices
+
+
+def test_a_row_looks_heavy_by_its_constructor_or_as_one_of_several_registered_envs():
+    plain, registered = Counter(), gymnasium.make("CartPole-v1")
+    assert placement.looks_heavy(plain, 2, 0.01, imported=False)
+    assert not placement.looks_heavy(plain, 4, 0.01, imported=True)
+    assert not placement.looks_heavy(registered, 3, 0, imported=False)
+    assert placement.looks_heavy(registered, 4, 0, imported=False)
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu.max": "50000 100000"}, 1),
+        ({"pod/cpu.max": "300000 100000", "pod/job/cpu.max": "max 100000"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+    ],
+)
+def test_cores_are_limited_by_affinity_and_quota(files, cores, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | {"proc/self/cgroup": "0::/pod/job"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert placement.usable_cores(tmp_path) == cores
+
+
+def test_each_region_is_contiguous_and_aligned():
+    byte = np.dtype(np.uint8)
+    layout = Layout(
+        [Field("a", (3,), byte), Field("b", (1,), byte, INPUTS), Field("c", (1,), byte)]
+    )
+    assert (layout.offsets["a"], layout.offsets["c"]) == (0, 64)
+    assert layout.offsets["b"] == layout.regions[INPUTS].start
+    assert layout.offsets["b"] % 4096 == 0
+
+
+@pytest.mark.skipif(not mailbox.SUPPORTED, reason="needs semaphores in shared memory")
+def test_a_message_survives_the_loss_of_its_signal():
+    link = memoryview(bytearray(mailbox.LINK_BYTES))
+    down, up = os.pipe(), os.pipe()
+    caller = mailbox.open_channel(up[0], down[1], link, caller=True, spin=False, mail=True)
+    worker = mailbox.open_channel(down[0], up[1], link, caller=False, spin=False, mail=True)
+    caller.send(b"step")
+    assert worker.ready()  # An interrupt here would lose the signal that was just taken.
+    assert worker.wait(0.01)
+    assert worker.receive() == b"step"
+    assert not worker.wait(0.01)
+    caller.close()
+    assert worker.wait(0.01)
+    with pytest.raises(EOFError):
+        worker.receive()
+    worker.close()

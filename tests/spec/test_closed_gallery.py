@@ -1,0 +1,74 @@
+"""Relations catch each broken closed simulator under the right clause, and accuse no right one."""
+
+import inspect
+
+import pytest
+
+from checks import check, having
+from gallery import closed_broken_resets, closed_broken_rows, closed_broken_values, closed_correct
+from gallery.expected_closed import EXPECTED, OPTIONS
+from in_process import Closed
+from vecspec.spec.clause import clauses
+
+ISOLATED = ("Hangs", "LeavesAProcess", "OneInEachProcess")
+
+
+def subjects(*modules):
+    return [
+        f"{module.__name__}:{name}"
+        for module in modules
+        for name, value in vars(module).items()
+        if inspect.isclass(value) and value.__module__ == module.__name__ and name[0] != "_"
+    ]
+
+
+def named(target):
+    ids = EXPECTED[target]
+    return {ids} if isinstance(ids, str) else set(ids)
+
+
+def short(target):
+    return target.partition(":")[2]
+
+
+@pytest.mark.parametrize("target", EXPECTED, ids=short)
+def test_a_broken_simulator_fails_the_clause_that_names_its_fault(target, tmp_path):
+    options = OPTIONS.get(target, {})
+    if any(word in target for word in ISOLATED):
+        assert having("fail", check(target, *named(target), **options)) == named(target)
+    else:
+        subject = Closed(target, tmp_path, **options)
+        assert {subject.verdict(clause) for clause in named(target)} == {"fail"}
+
+
+@pytest.mark.parametrize(
+    "target", [*subjects(closed_correct), "gallery.closed_wrappers:NormalisedSimulator"], ids=short
+)
+def test_a_correct_simulator_fails_nothing(target, tmp_path):
+    if any(word in target for word in ISOLATED):
+        results = check(target, "reset/next-step", "seeding/same", "instances-are")
+        assert results["ownership/instances-are-independent"].verdict == "unsupported"
+        assert len(having("pass", results)) == len(results) - 1
+    else:
+        failures, passed = Closed(target, tmp_path).failures()
+        assert failures == {}
+        assert passed >= 20
+
+
+def test_one_fault_turns_few_clauses_red(request, tmp_path_factory):
+    plain = [target for target in EXPECTED if not any(word in target for word in ISOLATED)]
+    for target in plain[:: 1 if request.config.getoption("--whole-gallery") else 50]:
+        subject = Closed(target, tmp_path_factory.mktemp("runs"), **OPTIONS.get(target, {}))
+        failures, _ = subject.failures()
+        assert named(target) <= failures.keys(), target
+        assert len(failures) <= 4, (target, failures)
+
+
+def test_every_broken_simulator_is_expected_to_fail_something():
+    broken = subjects(closed_broken_resets, closed_broken_rows, closed_broken_values)
+    assert set(broken) <= set(EXPECTED)
+
+
+def test_every_closed_check_has_a_broken_simulator():
+    checked = {item.id for item in clauses().values() if item.closed_check}
+    assert checked == {clause for target in EXPECTED for clause in named(target)}

@@ -1,0 +1,147 @@
+"""What the survey finds out about a closed simulator, and what the options for one do."""
+
+import numpy as np
+import pytest
+
+from checks import check, having
+from gallery import closed_broken_rows, closed_correct, closed_sim
+from in_process import Closed
+from vecspec.conformance.errors import CannotCheck
+from vecspec.spec import Autoreset, Seeding
+
+SINGLE = "gallery.closed_sim:SinglePuck"
+AGAINST = "heterogeneous/row-equals-the-single-env"
+PAYS_NOTHING = "reset/next-step-pays-nothing"
+
+
+class Undeclared(closed_sim.Pucks):
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.metadata = {}
+
+
+@pytest.mark.parametrize("mode", [closed_sim.NEXT, closed_sim.SAME, closed_sim.DISABLED])
+def test_an_undeclared_mode_is_found_by_running(mode, tmp_path):
+    subject = Closed(type("Sim", (Undeclared,), {"mode": mode}), tmp_path)
+    assert subject.profile.observed_mode is Autoreset[mode.name]
+
+
+@pytest.mark.parametrize(
+    ("make", "seeding"),
+    [
+        (closed_sim.Pucks, Seeding.OFFSET),
+        (closed_correct.StickyActions, Seeding.DISTINCT),
+        (closed_sim.OneStream, Seeding.SHARED),
+        (closed_correct.SeededAtConstruction, Seeding.NONE),
+    ],
+)
+def test_the_seeding_rule_is_found_by_running(make, seeding, tmp_path):
+    assert Closed(make, tmp_path).traits.seeding is seeding
+
+
+def test_a_simulator_that_is_declared_nondeterministic_is_accused_of_nothing(tmp_path):
+    noisy = closed_broken_rows.NoiseFromAnUnseededGenerator
+    failures, passed = Closed(noisy, tmp_path, {"deterministic": False}).failures()
+    assert failures == {}
+    assert passed >= 20
+
+
+def test_a_lost_seed_turns_one_clause_red(tmp_path):
+    failures, _ = Closed(closed_broken_rows.IgnoresTheSeed, tmp_path).failures()
+    assert failures.keys() == {"seeding/same-seed-same-trace"}
+
+
+class Long(closed_sim.Pucks):
+    """Ends only when it is pushed hard for long, or after 60 steps."""
+
+    limit = 60
+
+    def move(self, forces, live):
+        self.position += live * 0.1 * (forces == 1)
+        self.age += live
+
+
+def push(observations):
+    return np.ones((len(observations), 1), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict"),
+    [
+        ({"max_steps": 20}, "not-exercised"),
+        ({"max_steps": 60}, "pass"),
+        ({"max_steps": 20, "policy": f"{__file__}:push"}, "pass"),
+    ],
+)
+def test_episodes_are_driven_to_their_end_within_the_budget(options, verdict, tmp_path):
+    assert Closed(Long, tmp_path, **options).verdict(PAYS_NOTHING) == verdict
+
+
+def test_num_envs_is_the_only_width_that_is_built(tmp_path):
+    built = set()
+
+    def make(num_envs):
+        built.add(num_envs)
+        return closed_sim.OneStream(num_envs)
+
+    failures, _ = Closed(make, tmp_path, num_envs=3).failures()
+    assert (failures, built) == ({}, {3})
+
+
+def test_a_slow_simulator_is_judged_by_the_spaces_of_its_narrower_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr("vecspec.conformance.survey_closed.SLOW_SECONDS", -1.0)
+    subject = Closed(closed_sim.Pucks, tmp_path)
+    assert subject.traits.slow_start
+    assert subject.verdict("nested-keys/batched-spaces-match-single-spaces") == "pass"
+    assert subject.failures()[0] == {}
+
+
+def test_a_slow_simulator_that_refuses_the_narrower_batch_keeps_its_width(tmp_path, monkeypatch):
+    def make(num_envs):
+        if num_envs % 2:
+            raise ValueError("rows come in pairs")
+        return closed_sim.Pucks(num_envs)
+
+    monkeypatch.setattr("vecspec.conformance.survey_closed.SLOW_SECONDS", -1.0)
+    assert Closed(make, tmp_path).verdict(PAYS_NOTHING) == "pass"
+
+
+class SlightlyOff(closed_sim.SameStep):
+    def pay(self):
+        return super().pay() + 1e-3
+
+
+def test_the_tolerance_decides_how_far_a_row_may_be_from_the_single_env(tmp_path_factory):
+    strict, loose = (
+        Closed(SlightlyOff, tmp_path_factory.mktemp("runs"), against=SINGLE, tolerance=tolerance)
+        for tolerance in (None, 1e-2)
+    )
+    assert "the tolerance is 1e-05" in strict.evidence(AGAINST).findings[0].message
+    assert loose.verdict(AGAINST) == "pass"
+
+
+def wrong_policy(observations):
+    return observations
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"policy": f"{__file__}:wrong_policy"}, "the policy failed"),
+        ({"policy": f"{__file__}:SINGLE"}, "not a function"),
+        ({"against": f"{__file__}:absent"}, "has no attribute"),
+        ({"against": f"{__file__}:push"}, "building the single env failed"),
+        ({"against": "vecspec.adapters.gymnasium_cartpole:single_env"}, "single env"),
+    ],
+)
+def test_a_bad_option_is_the_users_error(options, complaint, tmp_path):
+    with pytest.raises(CannotCheck, match=complaint):
+        Closed(closed_sim.Pucks, tmp_path, **options)
+
+
+def test_a_hang_costs_one_clause():
+    results = check(
+        "gallery.closed_broken_resets:MaskedResetHangs", "mask", PAYS_NOTHING, timeout=3
+    )
+    assert having("fail", results) == {"reset/mask-restarts-chosen-rows"}
+    assert results[PAYS_NOTHING].verdict == "pass"

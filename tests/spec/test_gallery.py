@@ -1,0 +1,97 @@
+"""The kit catches each broken batch under the right clause, and accuses no correct one."""
+
+import importlib
+import inspect
+import pkgutil
+import statistics
+from contextlib import closing
+
+import pytest
+
+import gallery
+from checks import check, having
+from gallery import expected, expected_wrappers
+from vecspec.conformance.options import make_options
+from vecspec.conformance.runner import Runner
+from vecspec.conformance.targets import resolve
+from vecspec.spec.clause import clauses, owner
+from vecspec.spec.topics import Channel, Situation
+
+BROKEN = {**expected.EXPECTED, **expected_wrappers.EXPECTED}
+
+
+def modules(prefix):
+    names = (found.name for found in pkgutil.iter_modules(gallery.__path__))
+    return [importlib.import_module(f"gallery.{name}") for name in names if name.startswith(prefix)]
+
+
+def subjects(prefix):
+    return [
+        f"{module.__name__}:{name}"
+        for module in modules(prefix)
+        for name, value in vars(module).items()
+        if inspect.isclass(value) and value.__module__ == module.__name__ and name[0] != "_"
+    ]
+
+
+def named(ids):
+    return {ids} if isinstance(ids, str) else set(ids)
+
+
+def patience(target):
+    return {"timeout": 3} if "Hangs" in target else {}
+
+
+class OwnWitnesses(Runner):
+    """Runs only the selected clauses' witnesses, which takes a fraction of the time."""
+
+    def pool_work(self):
+        work = super().pool_work()
+        return {item.id: work[item.id] for item in self.selected if item.id in work}
+
+
+def fails_on_its_own_witnesses(target, ids):
+    (subject,), _ = resolve(target)
+    runner = OwnWitnesses(subject, make_options(**patience(target)), [clauses()[id] for id in ids])
+    with closing(runner.host):
+        return all(result.verdict == "fail" for result in runner.report().results)
+
+
+@pytest.mark.parametrize("target", BROKEN, ids=lambda target: target.partition(":")[2])
+def test_a_broken_batch_fails_the_clause_that_names_its_fault(target):
+    ids = named(BROKEN[target])
+    if not fails_on_its_own_witnesses(target, ids):
+        assert ids <= having("fail", check(target, **patience(target)))
+
+
+def test_one_fault_turns_few_clauses_red(request):
+    sample = list(BROKEN)[:: 1 if request.config.getoption("--whole-gallery") else 20]
+    results = {target: check(target, **patience(target)) for target in sample}
+    red = {target: having("fail", one) for target, one in results.items()}
+    print(*(f"{len(ids)} {target} {sorted(ids)}" for target, ids in red.items()), sep="\n")
+    assert not any(having("error", one) for one in results.values())
+    assert all(named(BROKEN[target]) <= ids for target, ids in red.items())
+    assert statistics.median(map(len, red.values())) <= 3
+
+
+@pytest.mark.parametrize("target", subjects("correct"), ids=lambda name: name.partition(":")[2])
+def test_a_correct_batch_fails_nothing(target):
+    results = check(target)
+    assert {id: results[id] for id in having("fail", results) | having("error", results)} == {}
+    assert len(having("pass", results)) >= 70
+
+
+def test_every_broken_batch_is_expected_to_fail_something():
+    assert set(subjects("broken_")) == set(BROKEN)
+
+
+def test_every_clause_has_a_broken_subject():
+    tables = (module.EXPECTED.values() for module in modules("expected"))
+    shown = {id for table in tables for ids in table for id in named(ids)}
+    assert set(clauses()) == shown
+
+
+def test_each_kind_of_divergence_has_exactly_one_clause():
+    topics = [topic for item in clauses().values() for topic in item.answers_for]
+    assert len(topics) == len(set(topics))
+    assert all(owner([Situation.ANY], channel) in clauses() for channel in Channel)

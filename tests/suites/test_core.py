@@ -1,0 +1,23 @@
+"""What `nox -s conformance` checks. Everything is strict, so SHOULD clauses count."""
+
+import os
+
+from checks import KNOWN
+from vecspec.conformance import clause_tests
+
+DEVICE = os.environ.get("VECSPEC_DEVICE", "cpu")
+
+test_reference = clause_tests("reference", strict=True, device=DEVICE)
+
+test_torchrl = clause_tests(
+    "torchrl-serial",
+    "torchrl-parallel",
+    known_failures=KNOWN / "torchrl.txt",
+    strict=True,
+    device=DEVICE,
+)
+
+if DEVICE == "cpu":
+    test_gymnasium = clause_tests(
+        "gymnasium-sync", "gymnasium-async", known_failures=KNOWN / "gymnasium.txt", strict=True
+    )

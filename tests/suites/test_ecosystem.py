@@ -1,0 +1,19 @@
+"""What `nox -s ecosystem` checks. Everything is strict, so SHOULD clauses count."""
+
+import pytest
+
+from checks import KNOWN
+from vecspec.conformance import clause_tests
+
+pytestmark = pytest.mark.ecosystem
+
+
+def suite(name, *targets):
+    # Some of these libraries hang on misuse, and each hang costs the whole timeout.
+    return clause_tests(*targets, known_failures=KNOWN / f"{name}.txt", strict=True, timeout=10)
+
+
+test_sb3 = suite("sb3", "sb3-dummy", "sb3-subproc")
+test_tianshou = suite("tianshou", "tianshou")
+test_supersuit = suite("supersuit", "supersuit")
+test_closed = suite("closed", "gymnasium-cartpole", "envpool", "ale", "vmas")
