@@ -1,0 +1,179 @@
+"""Turns the stored results into the tables and the chart of docs/performance.md."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from contenders import ENVPOOL, GYM_FACE, LIMIT, PEERS, TENSORDICT_FACE, TORCHRL_PEERS
+
+Rates = dict[str, float]
+_ABSENT = "not run"
+
+
+def _table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
+    header = list(header)
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+
+
+def _over_best(rates: Rates, name: str, others: Iterable[str]) -> str:
+    best = max((rates[other] for other in others if other in rates), default=None)
+    if best is None or name not in rates:
+        return _ABSENT
+    return f"{rates[name] / best:.2f}\N{MULTIPLICATION SIGN}"
+
+
+def _rates_table(corner: str, columns: dict[str, Rates]) -> str:
+    names = dict.fromkeys(name for rates in columns.values() for name in rates)
+    return _table(
+        [corner, *columns],
+        (
+            [name, *(f"{r[name]:,.0f}" if name in r else _ABSENT for r in columns.values())]
+            for name in names
+        ),
+    )
+
+
+def _throughput(results: dict[str, Rates]) -> str:
+    ratios = {
+        "`GymVectorEnv` over the fastest peer": (GYM_FACE, list(PEERS)),
+        "`BatchedEnv` over TorchRL's faster env": (TENSORDICT_FACE, list(TORCHRL_PEERS)),
+        "the limit over the fastest peer": (LIMIT, list(PEERS)),
+        "`GymVectorEnv` over the limit": (GYM_FACE, [LIMIT]),
+    }
+    rows = [
+        [title, *(_over_best(rates, *ratio) for ratio in ratios.values())]
+        for title, rates in results.items()
+    ]
+    steps = _rates_table("env steps per second", results)
+    return _table(["workload", *ratios], rows) + "\n\n" + steps
+
+
+def _placement(results: dict[str, dict[str, Rates]]) -> str:
+    widths = list(dict.fromkeys(rows for by_rows in results.values() for rows in by_rows))
+
+    def cell(rates: Rates) -> str:
+        return _over_best(rates, "None", set(rates) - {"None"})
+
+    return _table(
+        ["rows", *widths],
+        (
+            [title, *(cell(by_rows.get(rows, {})) for rows in widths)]
+            for title, by_rows in results.items()
+        ),
+    )
+
+
+def _crowding(results: dict[str, Rates]) -> str:
+    columns = {"alone": results["alone"], "beside a busy process": results["busy"]}
+    return _rates_table("env steps per second", columns)
+
+
+def _against_torchrl(unit: str) -> Callable[[Rates], str]:
+    return lambda rates: _table(
+        ["library", unit, "vecspec over it"],
+        (
+            [
+                name,
+                f"{rate:,.0f}",
+                "" if name == "vecspec" else _over_best(rates, "vecspec", [name]),
+            ]
+            for name, rate in rates.items()
+        ),
+    )
+
+
+def _scaling(results: dict[str, Rates]) -> str:
+    rows, previous = [], None
+    for width, seen in results.items():
+        added = ""
+        if previous is not None:
+            kib = 1024 * (seen["mib"] - results[previous]["mib"])
+            added = f"{kib / (int(width) - int(previous)):.1f}"
+        rows.append([width, f"{1e6 / seen['rate']:.1f}", f"{seen['mib']:.0f}", added])
+        previous = width
+    return _table(["rows", "µs for each row's step", "MiB in all", "KiB for each added row"], rows)
+
+
+def _footprint(results: dict[str, Any]) -> str:
+    marks = list(results["mib_after"].items())
+    return _table(
+        ["measure", "value"],
+        [
+            ["from the first import to the end of the first step", f"{results['seconds']:.2f} s"],
+            ["resident memory of the three processes", f"{results['mib']:.0f} MiB"],
+            ["torch loaded", "yes" if results["torch"] else "no"],
+            *(
+                [f"memory after {int(steps):,} env steps", f"{mib:.1f} MiB"]
+                for steps, mib in (marks[0], marks[-1])
+            ),
+        ],
+    )
+
+
+def _machine(facts: dict[str, Any]) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
+    return (
+        f"Measured on {facts['cores']} cores ({facts['cpu']}) under "
+        f"{facts['system']}, with a load average of {facts['load']:.1f} beforehand, in "
+        f"{facts['rounds']} rounds of {facts['seconds']:g} s. {versions}."
+    )
+
+
+_SECTIONS: dict[str, Callable[[Any], str]] = {
+    "machine": _machine,
+    "throughput": _throughput,
+    "placement": _placement,
+    "crowding": _crowding,
+    "step_mdp": _against_torchrl("calls per second"),
+    "collector": _against_torchrl("frames per second"),
+    "scaling": _scaling,
+    "footprint": _footprint,
+}
+
+
+def section(name: str, results: Any) -> str:
+    """Write one part's results as Markdown."""
+    return _SECTIONS[name](results)
+
+
+def rewrite(page: Path, results: dict[str, Any]) -> None:
+    """Replace what stands between `<!-- NAME -->` and `<!-- /NAME -->` for each stored part."""
+
+    def fill(match: re.Match[str]) -> str:
+        name = match[1]
+        if name not in results or name not in _SECTIONS:
+            return match[0]
+        return f"<!-- {name} -->\n{section(name, results[name])}\n<!-- /{name} -->"
+
+    text = page.read_text(encoding="utf-8")
+    page.write_text(re.sub(r"(?s)<!-- (\w+) -->.*?<!-- /\1 -->", fill, text), encoding="utf-8")
+
+
+def draw(path: Path, throughput: dict[str, Rates]) -> None:
+    """Draw one panel of bars for each workload."""
+    from matplotlib.figure import Figure
+
+    colours = {
+        GYM_FACE: "#1f6feb",
+        TENSORDICT_FACE: "#1f6feb",
+        LIMIT: "#24292f",
+        ENVPOOL: "#d4a72c",
+    }
+    names = list(dict.fromkeys(name for rates in throughput.values() for name in rates))
+    figure = Figure(figsize=(1.5 + 2.6 * len(throughput), 3.6), layout="constrained")
+    panels = figure.subplots(1, len(throughput), sharey=True, squeeze=False)[0]
+    for panel, (title, rates) in zip(panels, throughput.items(), strict=True):
+        thousands = [rates.get(name, 0) / 1000 for name in names]
+        bars = panel.barh(names, thousands, color=[colours.get(name, "#afb8c1") for name in names])
+        labels = [f"{rate:,.1f}" if rate else _ABSENT for rate in thousands]
+        panel.bar_label(bars, labels, padding=2, fontsize=8)
+        panel.set_title(title, fontsize=10)
+        panel.margins(x=0.25)
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.supxlabel("thousands of env steps per second, 16 rows", fontsize=10)
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,18 @@
+"""EnvPool takes a step before the first reset for that reset, and drops its actions."""
+
+import sys
+
+import envpool
+import numpy as np
+
+CLAUSES = ["lifecycle/step-before-reset-is-refused"]
+
+if __name__ == "__main__":
+    envs = envpool.make_gymnasium("CartPole-v1", num_envs=4)
+    try:
+        envs.step(np.zeros(4, int))
+    except Exception as error:
+        print(f"seen: {error!r}\nexpected: an error")
+    else:
+        print("seen: the step returned\nexpected: an error")
+        sys.exit(1)
