@@ -1,0 +1,119 @@
+"""The project's tasks. Arguments after `--` go to pytest or to the script that a session runs."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "typecheck", "tests", "conformance"]
+nox.options.default_venv_backend = "venv"
+nox.options.reuse_existing_virtualenvs = True
+
+ROOT = Path(__file__).parent
+PACKAGES = ("spec", "conformance", "adapters", "reference")
+LIBRARIES = "torchrl,sb3,tianshou,supersuit,envpool,ale,vmas"
+
+
+def install(session: nox.Session, *requirements: str) -> None:
+    # Compiling all of torch takes longer than installing it, and most of it is never imported.
+    # What is imported must then be cached, or every worker would compile NumPy anew.
+    session.env["PYTHONDONTWRITEBYTECODE"] = None
+    session.install("--quiet", "--no-compile", "-c", str(ROOT / "constraints.txt"), *requirements)
+
+
+def run_suite(session: nox.Session, name: str, *arguments: str, device: str = "cpu") -> None:
+    reports = [f"--vecspec-{kind}=reports/{name}.{kind}" for kind in ("json", "html")]
+    reports.append(f"--junit-xml=reports/{name}.xml")
+    options = ["-q", "-n", "auto", *reports, *arguments, *session.posargs]
+    session.run("pytest", *options, env={"VECSPEC_DEVICE": device})
+
+
+def has_gpu() -> bool:
+    tool = shutil.which("nvidia-smi")
+    return tool is not None and b"GPU" in subprocess.run([tool, "-L"], capture_output=True).stdout
+
+
+@nox.session
+@nox.parametrize("device", ["cpu", "cuda"])
+def conformance(session: nox.Session, device: str) -> None:
+    """Check the reference, Gymnasium and TorchRL, and print the clause-by-subject table."""
+    # A cuda leg that was asked for by name runs regardless, and fails without a GPU.
+    if device == "cuda" and not has_gpu() and not any("cuda" in word for word in sys.argv[1:]):
+        session.skip("there is no GPU here")
+    install(session, "-e", ".[torchrl,pytest]")
+    run_suite(session, f"conformance-{device}", "tests/suites/test_core.py", device=device)
+
+
+@nox.session
+def ecosystem(session: nox.Session) -> None:
+    """Check every other library that has an adapter, and test those adapters."""
+    install(session, "-e", f".[{LIBRARIES},pytest]", "mujoco", "imageio")
+    paths = ("tests/suites/test_ecosystem.py", "tests/adapters", "tests/spec", "tests/reference")
+    run_suite(session, "ecosystem", "-m", "ecosystem", *paths)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the project's own tests."""
+    install(session, "-e", ".[torchrl,ray,pytest]", "setuptools>=70", "matplotlib")
+    session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code."""
+    install(session, "ruff")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Run mypy --strict on the source."""
+    install(session, ".[torch,pytest]", "mypy")
+    # mypy does not follow setuptools' mapping of the four folders to one namespace package.
+    folder = Path(session.create_tmp()).absolute()
+    (folder / "vecspec").mkdir(exist_ok=True)
+    for name in PACKAGES:
+        (folder / "vecspec" / name).unlink(missing_ok=True)
+        (folder / "vecspec" / name).symlink_to(ROOT / name)
+    session.run("pip", "uninstall", "--quiet", "--yes", "vecspec")
+    session.run("mypy", "--strict", "-p", "vecspec", env={"MYPYPATH": str(folder)})
+
+
+@nox.session(reuse_venv=False)
+@nox.parametrize("source", ["wheel", "git"])
+def packaging(session: nox.Session, source: str) -> None:
+    """Install the last commit without torch, and run a check outside the checkout."""
+    folder = Path(session.create_tmp()).absolute()
+    requirement = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(folder), requirement)
+        requirement = str(next(folder.glob("vecspec-*.whl")))
+    install(session, requirement)
+    session.chdir(folder)
+    session.run("python", "-c", "import importlib.util as u; assert not u.find_spec('torch')")
+    known = f"--known-failures={ROOT / 'known-failures' / 'gymnasium.txt'}"
+    target = "gymnasium-sync/same-step"
+    session.run("vecspec", "check", target, known, "--strict", "--html=report.html", silent=True)
+
+
+@nox.session
+def benchmarks(session: nox.Session) -> None:
+    """Measure the reference beside its peers."""
+    install(session, "-e", ".[torchrl,sb3,envpool,ale]", "mujoco", "imageio", "matplotlib")
+    session.run("python", "benchmarks/run.py", *session.posargs)
+    if not session.posargs:
+        session.run("python", "benchmarks/check_time.py")
+        session.run("python", "benchmarks/ppo.py")
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Write the generated pages. `-- specification` writes only that one."""
+    install(session, "-e", "." if session.posargs == ["specification"] else f".[{LIBRARIES}]")
+    session.run("python", "docs/generate.py", *session.posargs)
