@@ -13,13 +13,18 @@ from vecspec.spec.layouts import LEAVES
 from vecspec.spec.probe import Ending, Probe, Quirk
 from vecspec.spec.program import Call, Program, Reset, Step
 
-# Array-likes have witnesses of their own: a list cannot hold the limits of every dtype.
-_QUIRKS = [quirk for quirk in Quirk if quirk is not Quirk.ARRAY_LIKES]
+# The other quirks and leaves are left to witnesses: they are slow, may rightly be refused, or do
+# not combine, as a list cannot hold the limits of every dtype.
+_QUIRKS = [
+    *(Quirk.REUSES_ARRAYS, Quirk.REUSES_INFO, Quirk.REVERSED_KEYS, Quirk.STRIDED),
+    *(Quirk.MIXED_SCALARS, Quirk.MIXED_INFOS, Quirk.SPARSE_INFOS, Quirk.SPARSE_REWARDS),
+]
+_LEAVES = [name for name in LEAVES if name not in ("text", "longdouble", "screen")]
 _OPTIONS = [None, None, {"level": 1}, {"level": 2, "goal": {"x": 0.5}}]
 _SEEDS = [None, None, None, 0, 1, 42, 2**31 - 100]
 
 _layouts = st.recursive(
-    st.sampled_from([name for name in LEAVES if name not in ("text", "longdouble")]),
+    st.sampled_from(_LEAVES),
     lambda inner: (
         st.dictionaries(st.sampled_from(["z", "a", "goal", "B"]), inner, min_size=1, max_size=3)
         | st.lists(inner, min_size=1, max_size=3)

@@ -47,6 +47,11 @@ _HABITS = {
     Quirk.MIXED_SCALARS: "return rewards and flags of different types",
     Quirk.MIXED_INFOS: "give one info key in different numeric types",
     Quirk.SPARSE_INFOS: "give nested info keys that come and go",
+    Quirk.SPARSE_REWARDS: "pay 0 at most steps",
+    Quirk.EXTREME_REWARDS: "pay very large and very small rewards",
+    Quirk.NON_FINITE_REWARDS: "pay infinite and NaN rewards",
+    Quirk.WILD_ACTIONS: "are given actions beyond the bounds of their space",
+    Quirk.STRAGGLES: "answer late in row 0",
 }
 
 

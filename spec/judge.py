@@ -13,13 +13,14 @@ from vecspec.spec import probe as rules
 from vecspec.spec.clause import claimant
 from vecspec.spec.comparing import Comparisons
 from vecspec.spec.model import RowResult
-from vecspec.spec.probe import Probe, State
+from vecspec.spec.probe import Probe, Quirk, State
 from vecspec.spec.program import Call, Reset, Step
 from vecspec.spec.situations import History, Situations
 from vecspec.spec.topics import Channel, Situation, Topic
 from vecspec.spec.traits import Traits
 
 _SHOWS_STATE = (Channel.OBSERVATION, Channel.REWARD, Channel.FLAGS)
+_UNSUMMABLE = frozenset({Quirk.EXTREME_REWARDS, Quirk.NON_FINITE_REWARDS})
 
 
 class Slip(NamedTuple):
@@ -154,6 +155,6 @@ class Judge:
             yield from comparing.compare_infos(expected, seen, last)
         if isinstance(call, Step):
             yield from comparing.compare_step_values(traits, expected, seen)
-            if traits.episode_statistics:
+            if traits.episode_statistics and _UNSUMMABLE.isdisjoint(probe.quirks):
                 finished = path[0] if expected.done else None
                 yield from comparing.compare_statistics(traits, finished, seen)

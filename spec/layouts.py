@@ -18,6 +18,7 @@ import numpy as np
 from gymnasium import spaces
 
 Layout: TypeAlias = "str | dict[str, Layout] | list[Layout]"
+_SCREEN = (210, 160, 3)
 
 
 class Kind(StrEnum):
@@ -84,6 +85,17 @@ def _at_limits(name: str) -> Leaf:
     return Leaf(Kind.BOX, space, draw)
 
 
+def _saturated(key: int) -> Any:
+    """As a bang-bang policy acts: on the bounds, or at rest."""
+    return np.array([(number >> 32) % 3 - 1 for number in _numbers(key, 8)], np.float32)
+
+
+def _screen(key: int) -> Any:
+    """An Atari frame, which is more than a pipe holds."""
+    pixels = hashlib.shake_128(key.to_bytes(8)).digest(math.prod(_SCREEN))
+    return np.frombuffer(pixels, np.uint8).reshape(_SCREEN).copy()
+
+
 def _discrete(count: int, start: int) -> Leaf:
     return Leaf(
         Kind.DISCRETE,
@@ -128,6 +140,9 @@ LEAVES: dict[str, Leaf] = {
     "matrix": _bounded(-4, 4, (2, 3), np.float32, Kind.BOX),
     "column": _bounded(-4, 4, (3, 1), np.float32, Kind.BOX),
     "image": _bounded(0, 255, (4, 5, 3), np.uint8, Kind.BOX),
+    "screen": Leaf(Kind.BOX, lambda: spaces.Box(0, 255, _SCREEN, np.uint8), _screen),
+    "saturated": Leaf(Kind.BOX, lambda: spaces.Box(-1, 1, (8,), np.float32), _saturated),
+    "faint": _bounded(1, 1 + 2**-18, (4,), np.float32, Kind.BOX),  # all within `allclose`
     "scalar": _bounded(-4, 4, (), np.float32, Kind.SCALAR),
     "empty": _bounded(-1, 1, (0,), np.float32, Kind.EMPTY),
     "discrete": _discrete(7, 0),

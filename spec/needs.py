@@ -29,6 +29,7 @@ MANY_INSTANCES = Need("several instances in a process", lambda t: not t.single_i
 TENSORDICT = Need("TensorDict", lambda t: t.tensordict, True)
 GYMNASIUM_ROWS = Need("Gymnasium sub-envs", lambda t: t.rows is not Rows.TENSORDICT, True)
 TENSORS = Need("torch tensors", lambda t: t.tensors)
+NO_WRAPPER = Need("a subject that is no wrapper", lambda t: not t.wrapper)
 SAME_OBSERVATIONS = Need("unchanged observations", lambda t: not t.changes_observations, True)
 SAME_REWARDS = Need("unchanged rewards", lambda t: not t.changes_rewards, True)
 SAME_ACTIONS = Need("unchanged actions", lambda t: not t.changes_actions, True)

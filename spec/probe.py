@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vecspec.spec.layouts import LEAVES, Kind, Layout, fill, paired
-from vecspec.spec.trees import show
+from vecspec.spec.trees import map_arrays, show
 
 ENDLESS = 10**6
 
@@ -33,6 +34,11 @@ class Quirk(StrEnum):
     MIXED_SCALARS = "mixed-scalars"
     MIXED_INFOS = "mixed-infos"
     SPARSE_INFOS = "sparse-infos"
+    SPARSE_REWARDS = "sparse-rewards"
+    EXTREME_REWARDS = "extreme-rewards"
+    NON_FINITE_REWARDS = "non-finite-rewards"
+    WILD_ACTIONS = "wild-actions"
+    STRAGGLES = "straggles"
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,14 @@ class State(NamedTuple):
     earned: float = 0.0
 
 
-INFO_KEYS = frozenset({"origin", "start", "tick", "lives", "event", "progress", "position"})
+INFO_KEYS = frozenset(
+    {"origin", "start", "tick", "lives", "event", "progress", "position", "target", "route", "note"}
+)
+_REWARD_FACTORS = {
+    Quirk.SPARSE_REWARDS: (0.0, 1.0, 0.0, 0.0, 1.0),
+    Quirk.EXTREME_REWARDS: (2.0**100, 1.0, 2.0**-100, 2.0**10, 2.0**-20),
+    Quirk.NON_FINITE_REWARDS: (math.inf, 1.0, math.nan, -math.inf, 1.0),
+}
 
 
 def after_reset(state: State, seed: int | None, options: Mapping[str, Any] | None) -> State:
@@ -131,9 +144,12 @@ def observe(probe: Probe, state: State) -> Any:
 
 
 def reward(probe: Probe, state: State) -> float:
-    """Never 0, beyond any usual clipping range, and exact in float32."""
+    """Exact in float32. Without a quirk it is never 0, and beyond the usual clipping ranges."""
     key = _key(state)
     value = (2 + key % 2**18 / 4096) * (-1 if (state.step + state.row) % 3 == 0 else 1)
+    for quirk in probe.quirks:
+        if factors := _REWARD_FACTORS.get(quirk):
+            return value * factors[(state.row + state.episode + state.step) % len(factors)] + 0.0
     return int(value) if Quirk.MIXED_SCALARS in probe.quirks and state.row % 3 == 0 else value
 
 
@@ -147,6 +163,8 @@ def info(probe: Probe, state: State) -> dict[str, Any]:
             return {}
         if turn % 2 == 0:
             told["lives"] = (0, 3, 2**53 + 1)[turn // 2 % 3]
+        else:
+            told |= {"target": None, "route": [row, step], "note": "n" * ((row + step) % 7)}
         if turn % 3 != 1:
             where = np.array([row, step + 0.1])
             told["event"] = {"name": "e" * (1 + row % 5) + str(step), "where": where}
@@ -160,4 +178,9 @@ def info(probe: Probe, state: State) -> dict[str, Any]:
 
 def action_for(probe: Probe, row: int, tick: int) -> Any:
     """The action that a program gives `row` at call number `tick`."""
-    return fill(probe.action, (tick * 4099 + row) * 64)
+    action = fill(probe.action, (tick * 4099 + row) * 64)
+    return map_arrays(action, _beyond_bounds) if Quirk.WILD_ACTIONS in probe.quirks else action
+
+
+def _beyond_bounds(leaf: Any) -> Any:
+    return np.asarray(leaf + np.sign(leaf) * 16) if leaf.dtype == np.float32 else leaf

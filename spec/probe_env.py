@@ -6,7 +6,7 @@ import io
 import os
 import pickle
 import tempfile
-from collections.abc import Callable
+import time
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -15,6 +15,9 @@ import numpy as np
 from vecspec.spec import probe as rules
 from vecspec.spec.layouts import space_of
 from vecspec.spec.probe import Probe, Quirk, State
+from vecspec.spec.trees import map_arrays
+
+_STRAGGLE_SECONDS = 0.06
 
 
 class Entry(NamedTuple):
@@ -63,6 +66,7 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        self._straggle()
         if seed is None:
             seed = self._assigned_seed()
         self.probe_state = rules.after_reset(self.probe_state, seed, options)
@@ -70,6 +74,7 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
         return self._observation(), self._current_info()
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        self._straggle()
         if (stream := self._assigned_seed()) is not None:
             self.probe_state = self.probe_state._replace(stream=stream)
         self.probe_state = state = rules.after_step(self.probe, self.probe_state, action)
@@ -104,6 +109,10 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
         finally:
             os.close(descriptor)
 
+    def _straggle(self) -> None:
+        if Quirk.STRAGGLES in self.probe.quirks and self.row == 0:
+            time.sleep(_STRAGGLE_SECONDS)
+
     def _assigned_seed(self) -> int | None:
         """A seed that stands for a generator which was assigned to `np_random` since last call."""
         # Gymnasium marks that with -1, from release 1.0.0 on.
@@ -115,7 +124,7 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
     def _observation(self) -> Any:
         value = restyle(rules.observe(self.probe, self.probe_state), self.probe.quirks)
         if Quirk.ARRAY_LIKES in self.probe.quirks:
-            return _map_arrays(value, _ArrayLike if self.row % 2 else _as_list)
+            return map_arrays(value, _ArrayLike if self.row % 2 else _as_list)
         if Quirk.REUSES_ARRAYS in self.probe.quirks:
             value = self._arrays = _write_into(self._arrays, value)
         return value
@@ -151,7 +160,7 @@ def _as_list(array: Any) -> Any:
 def restyle(value: Any, quirks: tuple[Quirk, ...]) -> Any:
     """The same value in the key order and memory layout that the quirks ask for."""
     if Quirk.STRIDED in quirks:
-        value = _map_arrays(value, _strided)
+        value = map_arrays(value, _strided)
     return _reversed_keys(value) if Quirk.REVERSED_KEYS in quirks else value
 
 
@@ -165,14 +174,6 @@ def _reversed_keys(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _reversed_keys(item) for key, item in reversed(value.items())}
     return tuple(map(_reversed_keys, value)) if isinstance(value, tuple) else value
-
-
-def _map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(value, dict):
-        return {key: _map_arrays(item, change) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_map_arrays(item, change) for item in value)
-    return change(value) if isinstance(value, np.ndarray) else value
 
 
 def _write_into(old: Any, new: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -70,6 +70,14 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
     else:
         yield value
+
+
+def map_arrays(value: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: map_arrays(item, change) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map_arrays(item, change) for item in value)
+    return change(value) if isinstance(value, np.ndarray) else value
 
 
 def show(value: Any, limit: int = 100) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from vecspec.spec.layouts import Layout
-from vecspec.spec.probe import Ending, Probe
+from vecspec.spec.probe import Ending, Probe, Quirk
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
 
 EVERY_ENDING = (Ending.TERMINATED, Ending.TRUNCATED, Ending.BOTH)
@@ -29,6 +30,19 @@ def short_tour(**shared: Any) -> Program:
 
 def on_layouts(observation: Layout = "stamp", action: Layout = "control", **shared: Any) -> Program:
     return short_tour(observation=observation, action=action, **shared)
+
+
+def wild_actions() -> Program:
+    return program(counters(5, 2, quirks=(Quirk.WILD_ACTIONS,)), *steps(3))
+
+
+def interleavings() -> Program:
+    """Every order of three kinds of call, on rows at every stage inside and outside the masks."""
+    kinds = (Step(), Reset(rows=(0, 1, 2)), Reset(seed=40, rows=(3, 4, 5)), Reset())
+    orders = itertools.product(kinds, repeat=3)
+    # The steps between two orders vary in number, so that the rows meet each at other stages.
+    calls = (call for n, order in enumerate(orders) for call in (*order, *steps(1 + n % 3)))
+    return program(counters(*[1, 2, (3, 1)] * 2, endings=EVERY_ENDING), *calls)
 
 
 def tour(width: int) -> Program:

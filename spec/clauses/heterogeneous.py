@@ -27,6 +27,7 @@ UNLIKE: tuple[tuple[Layout, Layout], ...] = (
     ({"a": "tight"}, {"a": "tight", "b": "matrix"}),
     ({"a": "tight", "b": "tight"}, {"a": "tight", "c": "tight"}),
     ({"a": "tight", "b": "long-control"}, {"a": "tight", "b": "single"}),
+    ("control", "fine-control"),
 )
 
 

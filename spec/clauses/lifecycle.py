@@ -33,11 +33,11 @@ LIVE = counters(*[ENDLESS] * 3)
 
 
 class _FailingEnv(ProbeEnv):
-    """Raises in one row, at its first step or at the reset that follows it."""
+    """Raises once in one row, at its first step or at the reset that follows it."""
 
-    def __init__(self, *arguments: Any, failing_row: int, failing_call: str) -> None:
+    def __init__(self, *arguments: Any, row: int, call: str, kind: type[Exception]) -> None:
         super().__init__(*arguments)
-        self._fails_at = failing_call if self.row == failing_row else None
+        self._fails_at, self._kind = call if self.row == row else None, kind
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._fail("reset", self.probe_state.step > 0)
@@ -49,18 +49,29 @@ class _FailingEnv(ProbeEnv):
 
     def _fail(self, call: str, due: bool) -> None:
         if due and call == self._fails_at:
+            self._fails_at = None  # so that a retry hides it
             self.record("raised")
-            raise RuntimeError(ALARM)
+            raise self._kind(ALARM)
 
 
 def _provoke_errors(bench: Bench) -> Iterator[tuple[str, BaseException | None]]:
     """Make a sub-env raise in each kind of call, and yield what the caller got."""
-    cases = [("step", 2, "step"), ("step", 0, "step"), ("reset", 1, "reset")]
-    if bench.traits.restarts:
-        cases.append(("reset", 2, "autoreset"))
-    for call, row, during in cases:
+    # Subjects catch these classes for reasons of their own, such as trying an older API.
+    cases: list[tuple[str, int, type[Exception]]] = [
+        ("step", 2, RuntimeError),
+        ("step", 0, ValueError),
+        ("reset", 1, TypeError),
+        ("autoreset", 2, RuntimeError),
+    ]
+    if not (bench.traits.slow_start or bench.traits.tensordict):
+        kinds = (KeyError, IndexError, AssertionError, OSError, ZeroDivisionError)
+        cases += [(during, 1, kind) for during in ("step", "reset", "autoreset") for kind in kinds]
+    for during, row, kind in cases:
+        if during == "autoreset" and not bench.traits.restarts:
+            continue
         probes = counters(1, 1, 1) if during == "autoreset" else LIVE
-        with bench.open(probes, partial(_FailingEnv, failing_row=row, failing_call=call)) as run:
+        failing = partial(_FailingEnv, row=row, call=during.removeprefix("auto"), kind=kind)
+        with bench.open(probes, failing) as run:
             waits = during == "autoreset" and bench.traits.autoreset is Autoreset.NEXT_STEP
             bench.play(run, Reset(seed=11), *[Step()] * (during == "reset"))
             provoke = partial(_reset if during == "reset" else _step, blame=REACHES_THE_CALLER)
@@ -68,7 +79,7 @@ def _provoke_errors(bench: Bench) -> Iterator[tuple[str, BaseException | None]]:
             if error is None and waits:
                 error = provoke(run)
             if any(entry.event == "raised" for entry in run.entries()):
-                yield f"Row {row} raised RuntimeError in its {during}", error
+                yield f"Row {row} raised {kind.__name__} in its {during}", error
 
 
 def _step(run: Run, width: int | None = None, blame: str = "") -> BaseException | None:

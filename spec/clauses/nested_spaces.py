@@ -10,14 +10,15 @@ from vecspec.spec.clause import MUST, SHOULD, clause
 from vecspec.spec.fitting import claims_layout
 from vecspec.spec.layouts import DTYPES, Kind, Layout
 from vecspec.spec.probe import Quirk
+from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.topics import Channel, Feature, Situation, on
-from vecspec.spec.witnesses import on_layouts
+from vecspec.spec.witnesses import on_layouts, wild_actions
 
 DISCRETES = (
     *("discrete", "discrete-start", "discrete-large"),
     *("multi-discrete", "multi-discrete-start", "multi-binary"),
 )
-SHAPES = ("matrix", "column", "single", "image", "tight", "fine-control")
+SHAPES = ("matrix", "column", "single", "image", "tight", "fine-control", "saturated", "faint")
 
 # The keys are out of alphabetical order, and leaves of one shape lie side by side, so that a
 # subject which pairs leaves by position swaps them without an error.
@@ -25,6 +26,9 @@ FLAT: Layout = {"z": "control", "a": "control", "m": "image", "count": "int64"}
 PAIR: Layout = ["control", "control", "uint8"]
 DEEP: Layout = {"b": {"y": "control", "x": "control"}, "a": ["matrix", {"x": "control"}]}
 LOOKALIKE: Layout = {"a": {"b": "control", "c": "single"}, "a_b": "control", "b": {"b": "control"}}
+# Keys that a subject might split, and positions that sort otherwise as text.
+AWKWARD: Layout = {"arm.pos": "single", "arm/vel": "single", "2": "single", "10": "single"}
+LONG: Layout = ["single"] * 11
 
 
 def _try_layouts(bench: Bench, *layouts: Layout, quirks: tuple[Quirk, ...] = ()) -> None:
@@ -57,6 +61,8 @@ def observations_reach_their_row(bench: Bench) -> None:
     An observation from another row or an earlier step has the right shape, and teaches nonsense.
     """
     bench.run(on_layouts())
+    # Rows that are gathered as they finish, or read too early, show only if one is slow.
+    bench.run(program(counters(5, 2, 5, quirks=(Quirk.STRAGGLES,)), *steps(2), Reset(), Step()))
 
 
 @clause(
@@ -71,7 +77,10 @@ def observation_leaves_intact(bench: Bench) -> None:
     Leaves that are swapped, clipped, squeezed or rounded through another dtype raise no error.
     """
     _try_leaves(bench, SHAPES)
-    _try_layouts(bench, FLAT)
+    _try_layouts(bench, FLAT, AWKWARD)
+    bench.run(program(counters(2, 1, observation="screen"), *steps(3)))
+    if not bench.traits.slow_start:
+        bench.run(on_layouts(LONG, LONG))
 
 
 @clause(
@@ -130,6 +139,22 @@ def action_leaves_intact(bench: Bench) -> None:
     mixed: Layout = ["control", "fine-control"]
     for layout in ("wide-control", "discrete-start", FLAT, mixed):
         bench.run(on_layouts(action=layout))
+
+
+@clause(
+    "nested-keys/actions-are-not-clipped",
+    SHOULD,
+    needs=[needs.SAME_ACTIONS],
+    answers_for=on(Quirk.WILD_ACTIONS, Channel.ACTION),
+)
+def actions_are_not_clipped(bench: Bench) -> None:
+    """An action beyond the bounds of its Box reaches the sub-env as it is, or is refused.
+
+    A Gaussian policy gives such actions, and a sub-env may charge for them. A subject that clips
+    on purpose declares the trait `changes_actions`.
+    """
+    trial = bench.run(wild_actions(), may_refuse=True)
+    bench.required = bool(trial and trial.raised and len(trial.run.records) == 1)
 
 
 @clause(

@@ -36,6 +36,37 @@ def rewards_reach_their_row(bench: Bench) -> None:
     if not bench.traits.slow_start:  # one row is squeezed, and row 10 sorts before row 2
         for width in (1, 11):
             bench.run(program(counters(*[ENDLESS] * width), *steps(2)))
+    bench.run(boundaries(quirks=(Quirk.SPARSE_REWARDS,)))
+
+
+@clause(
+    "nested-keys/extreme-rewards-keep-their-value",
+    MUST,
+    needs=[needs.SAME_REWARDS, needs.NO_WRAPPER],
+    answers_for=on(Quirk.EXTREME_REWARDS, Channel.REWARD, Channel.RAISED),
+)
+def extreme_rewards_keep_their_value(bench: Bench) -> None:
+    """A reward keeps its value, however large or small it is within the range of float32.
+
+    Game scores run into the millions and shaping terms into millionths. A guard that clips them,
+    or a float16 buffer, changes the task.
+    """
+    bench.run(boundaries(quirks=(Quirk.EXTREME_REWARDS,)))
+
+
+@clause(
+    "nested-keys/non-finite-rewards-are-not-hidden",
+    SHOULD,
+    needs=[needs.SAME_REWARDS, needs.NO_WRAPPER],
+    answers_for=on(Quirk.NON_FINITE_REWARDS, Channel.REWARD),
+)
+def non_finite_rewards_are_not_hidden(bench: Bench) -> None:
+    """An infinite or NaN reward arrives as it is, at its own step alone, or raises.
+
+    It is how a user learns that a simulation has diverged. Replaced by a number, it is trained on.
+    """
+    trial = bench.run(boundaries(quirks=(Quirk.NON_FINITE_REWARDS,)), may_refuse=True)
+    bench.required = bool(trial and trial.raised and len(trial.run.records) == 1)
 
 
 @clause(

@@ -15,7 +15,7 @@ from vecspec.spec.probe_env import ProbeEnv
 from vecspec.spec.program import Overwrite, Reset, Step, counters, program, steps
 from vecspec.spec.topics import Channel, Feature, Situation, on
 from vecspec.spec.trees import difference
-from vecspec.spec.witnesses import boundaries, on_layouts, short_tour
+from vecspec.spec.witnesses import boundaries, on_layouts, short_tour, wild_actions
 
 LAYOUTS: tuple[Layout, ...] = ("stamp", {"a": "stamp", "b": "image"}, {"a": {"b": "stamp"}})
 
@@ -67,6 +67,7 @@ def actions_are_not_mutated(bench: Bench) -> None:
     nested: Layout = {"a": "control", "b": "discrete"}
     for layout in ("control", "wide-control", "discrete-start", nested):
         bench.run(on_layouts(action=layout))
+    bench.run(wild_actions(), may_refuse=True)  # only these show a clip in place
 
 
 @clause(

@@ -9,7 +9,7 @@ from vecspec.spec.finding import Unsupported
 from vecspec.spec.probe import ENDLESS
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
 from vecspec.spec.topics import Channel, Situation, on
-from vecspec.spec.witnesses import EVERY_ENDING
+from vecspec.spec.witnesses import EVERY_ENDING, interleavings
 
 CALLS = (Channel.STEPS, Channel.RESTARTS, Channel.RAISED)
 FIRST_STEP = (Channel.STEPS, Channel.RAISED, Channel.OBSERVATION)
@@ -86,6 +86,8 @@ def mask_spares_other_rows(bench: Bench) -> None:
     calls = (Step(), Reset(rows=(1,)), Step(), Reset(seed=4, rows=(0,)), *steps(2))
     bench.run(program(counters(9, 7, 11), *calls, Reset(rows=(0, 2)), Step()))
     bench.run(program(counters(9, 7, 11), Step(), Reset(rows=()), Step()), may_refuse=True)
+    if not bench.traits.tensordict:  # its calls cost ten times as much
+        bench.run(interleavings())
 
 
 @clause(

@@ -59,6 +59,7 @@ def seed_reaches_rows_by_the_rule(bench: Bench) -> None:
     Otherwise a row cannot be replayed in a single env.
     """
     bench.run(Program(counters(*[3] * 5), (Reset(seed=2**31 - 100), Step())))
+    bench.run(Program(counters(3, 3), (Reset(seed=2**40 + 2**31), Step())), may_refuse=True)
 
 
 @clause(

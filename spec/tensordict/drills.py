@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from vecspec.spec import needs
 from vecspec.spec.bench import Bench
 from vecspec.spec.finding import NotExercised, SubjectRaised, Unsupported
-from vecspec.spec.tensordict.team import Team, solo
+from vecspec.spec.tensordict.team import Path, Team, solo
 from vecspec.spec.traits import Rows
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ Drill: TypeAlias = "Callable[[TeamRun], object]"
 
 NEEDS = (needs.TENSORDICT, needs.SAME_OBSERVATIONS, needs.SAME_REWARDS, needs.SAME_ACTIONS)
 PLAIN: Teams = (solo(2), solo(3), solo())
+MIDDLE_ROW: dict[Path, Any] = {(): [False, True, False]}
 
 
 def takes_as_gymnasium(bench: Bench, teams: Teams) -> bool:
@@ -63,6 +64,13 @@ def cross_boundaries(run: TeamRun) -> None:
         run.step_and_maybe_reset()
 
 
+def reset_middle_row(run: TeamRun) -> None:
+    run.reset()
+    run.step()
+    run.reset(MIDDLE_ROW)
+    run.step()
+
+
 def use_every_call(run: TeamRun) -> None:
     run.reset()
     run.step()
@@ -86,21 +94,23 @@ def require_model(
         with opened(bench, teams) as run:
             drill(run)
     except SubjectRaised:
-        _require_controls(bench, controls)
+        require_controls(bench, controls)
         raise
     if (fault := run.fault) is not None:
-        _require_controls(bench, controls)
+        require_controls(bench, controls)
         bench.lines = lambda: run.lines[: fault.lines]
         bench.fail(f"{note or 'At the last call'}, {fault.message}.", fault.row)
     bench.required = True
 
 
-def _require_controls(bench: Bench, controls: Sequence[tuple[Teams, Drill]]) -> None:
+def require_controls(bench: Bench, controls: Sequence[tuple[Teams, Drill]]) -> None:
     lines = bench.lines
-    for teams, drill in controls:
-        with sound(bench, teams) as run:
-            drill(run)
-    bench.lines = lines
+    try:
+        for teams, drill in controls:
+            with sound(bench, teams) as run:
+                drill(run)
+    finally:
+        bench.lines = lines
 
 
 @contextmanager
@@ -110,7 +120,7 @@ def examined(bench: Bench, teams: Teams) -> Iterator[TeamRun]:
         with opened(bench, teams) as run:
             yield run
     except SubjectRaised:
-        _require_controls(bench, [(PLAIN, cross_boundaries)])
+        require_controls(bench, [(PLAIN, cross_boundaries)])
         raise
 
 

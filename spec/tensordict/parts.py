@@ -18,6 +18,8 @@ from vecspec.spec.tensordict.team import FLAGS, Clock, Leaves, Path, Sizes, Team
 
 SAVED_CLOCKS = "probe_clocks"
 """The key under which a team saves its state."""
+SEEDED = "seeded"
+"""What a team notes in the journal when it is given a seed."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,8 @@ class TeamPart:
         )
 
     def seed(self, seed: int | None) -> None:
-        """A team draws no random numbers."""
+        if seed is not None:  # a team draws no random numbers
+            self.env.record(SEEDED)
 
     def reset(self, masks: Leaves, options: dict[str, Any] | None) -> Leaves:
         if () in masks and not self._team.batch_size:
@@ -163,6 +166,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
+        self._part.seed(seed)
         return self._part.reset({}, options)["observation",], {}
 
     def step(self, action: Any) -> Any:

@@ -90,3 +90,10 @@ class NestedInfosDropped(batch.Batch):
 
     def own_info(self, info):
         return {key: batch.own(value) for key, value in info.items() if not isinstance(value, dict)}
+
+
+class NoneInfosAbsent(batch.Batch):
+    """`None` marks a missing value on the way, so an info that is `None` is lost."""
+
+    def presence(self, values):
+        return super().presence([row for row, value in values.items() if value is not None])

@@ -147,3 +147,13 @@ class ErrorLosesItsMessage(batch.Batch):
             return super().advance(row, action)
         except RuntimeError:
             raise EOFError from None
+
+
+class TypeErrorInResetRetried(batch.Batch):
+    """Any `TypeError` is taken for a sub-env with the old API, and reset is called again."""
+
+    def restart(self, row, seed=None, options=None):
+        try:
+            return super().restart(row, seed, options)
+        except TypeError:
+            return super().restart(row)

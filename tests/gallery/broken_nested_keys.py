@@ -1,5 +1,7 @@
 """Faults in how leaves of observations and actions travel, and valid spaces that are refused."""
 
+import time
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -238,3 +240,101 @@ class FlagsAreBytes(batch.Batch):
 
     def flags(self, terminated, truncated):
         return np.array(terminated, np.uint8), np.array(truncated, np.uint8)
+
+
+class CloseObservationsNotResent(batch.Batch):
+    """To save traffic, a leaf that is nearly what it was is not sent again."""
+
+    def record(self, row, observation):
+        old = self.latest[row]
+        super().record(row, observation)
+        if isinstance(old, np.ndarray) and np.allclose(old, self.latest[row]):
+            self.latest[row] = old
+
+
+class LargeLeavesCutShort(batch.Batch):
+    """One read of a pipe is taken for the whole leaf, and the rest stays zero."""
+
+    def own_leaf(self, space, leaf):
+        leaf = super().own_leaf(space, leaf)
+        if isinstance(leaf, np.ndarray):
+            leaf.reshape(-1)[2**16 :] = 0
+        return leaf
+
+
+class TuplePositionsSortedAsText(batch.Batch):
+    """Leaves cross under their position as a string, and "10" sorts before "2"."""
+
+    def record(self, row, observation):
+        if isinstance(observation, tuple):
+            observation = tuple(observation[i] for i in sorted(range(len(observation)), key=str))
+        super().record(row, observation)
+
+
+class DottedKeysSplit(batch.Batch):
+    """Keys are joined with a dot on the way, and split again at every dot."""
+
+    def observations(self):
+        stacked = super().observations()
+        for key in [key for key in stacked if "." in key] if isinstance(stacked, dict) else ():
+            outer, inner = key.split(".")
+            stacked[outer] = {inner: stacked.pop(key)}
+        return stacked
+
+
+class LateRowsComeLast(batch.Batch):
+    """Results are gathered as they arrive, which is in row order unless a row is slow."""
+
+    def step_rows(self, actions):
+        outcomes, late = [], []
+        for row in self.rows:
+            began = time.monotonic()
+            outcomes.append(self.step_row(row, actions[row]))
+            late.append(time.monotonic() - began > 0.05)
+        self.latest = [self.latest[row] for row in sorted(self.rows, key=late.__getitem__)]
+        return outcomes
+
+
+class ActionsOnTheBoundsNudged(batch.Batch):
+    """To keep `atanh` finite, an action on a bound is moved just inside."""
+
+    def action_leaf(self, space, leaf):
+        if isinstance(space, spaces.Box) and space.dtype == np.float32:
+            return np.where(leaf == space.high, np.nextafter(leaf, 0), leaf)
+        return super().action_leaf(space, leaf)
+
+
+class ActionsClipped(batch.Batch):
+    """Actions are clipped to their space, though nobody asked."""
+
+    def action_leaf(self, space, leaf):
+        if isinstance(space, spaces.Box):
+            return np.asarray(np.clip(leaf, space.low, space.high))
+        return super().action_leaf(space, leaf)
+
+
+class ZeroRewardsNotWritten(batch.Batch):
+    """`if reward:` guards the write, so a step that pays 0 shows the row's last reward."""
+
+    def prepare(self):
+        self.paid = [0.0] * self.num_envs
+
+    def advance(self, row, action):
+        outcome = super().advance(row, action)
+        self.paid[row] = outcome.reward or self.paid[row]
+        return outcome._replace(reward=self.paid[row])
+
+
+class LargeRewardsClipped(batch.Batch):
+    """A guard against overflow holds rewards within a million."""
+
+    def rewards(self, rewards):
+        given = super().rewards(rewards)
+        return np.where(np.isfinite(given), given.clip(-1e6, 1e6), given)
+
+
+class NanRewardsBecomeZero(batch.Batch):
+    """A diverged simulation pays 0, and nobody hears of it."""
+
+    def rewards(self, rewards):
+        return np.nan_to_num(super().rewards(rewards), posinf=np.inf, neginf=-np.inf)

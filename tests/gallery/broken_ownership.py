@@ -143,3 +143,13 @@ class SingleRowIsNotCopied(batch.Batch):
         if self.num_envs == 1 and isinstance(self.returned, np.ndarray):
             return self.returned[None]
         return super().observations()
+
+
+class ActionsClippedInPlace(batch.Batch):
+    """The caller's own array is clipped, which shows only with actions beyond the bounds."""
+
+    def deal(self, actions):
+        dealt, space = super().deal(actions), self.single_action_space
+        if isinstance(space, spaces.Box):
+            np.clip(actions, space.low, space.high, out=actions)
+        return dealt

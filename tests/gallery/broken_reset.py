@@ -180,3 +180,17 @@ class FullMaskRestartsNothing(batch.Batch):
     def masked_rows(self, mask):
         rows = super().masked_rows(mask)
         return [] if len(rows) == self.num_envs else rows
+
+
+class MaskSkipsRowsThatJustRestarted(batch.Batch):
+    """A row that an autoreset has just restarted is thought not to need the reset."""
+
+    def prepare(self):
+        self.fresh = set()
+
+    def step(self, actions):
+        self.fresh = {row for row in self.rows if self.pending[row]}
+        return super().step(actions)
+
+    def masked_rows(self, mask):
+        return [row for row in super().masked_rows(mask) if row not in self.fresh]

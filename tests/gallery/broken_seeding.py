@@ -106,3 +106,10 @@ class SeedDroppedBeyondFirstRows(batch.Batch):
 
     def spread(self, seed):
         return [seed + row if row < 4 else None for row in self.rows]
+
+
+class SeedsCutTo32Bits(batch.Batch):
+    """Seeds cross in a uint32 buffer."""
+
+    def spread(self, seed):
+        return [one % 2**32 for one in super().spread(seed)]

@@ -136,3 +136,27 @@ class StateDictLoadsFirstRowIntoAll(Batch):
     def load_state_dict(self, state_dict):
         rows = state_dict["rows"]
         super().load_state_dict({**state_dict, "rows": rows[:1] * len(rows)})
+
+
+class StateDictLoadsRowsSortedAsText(Batch):
+    def load_state_dict(self, state_dict):
+        rows = state_dict["rows"]
+        order = sorted(range(len(rows)), key=str)
+        super().load_state_dict({**state_dict, "rows": [rows[row] for row in order]})
+
+
+class LoadKeepsTheLastObservations(Batch):
+    """What a masked reset returns for the other rows is not restored."""
+
+    def load_state_dict(self, state_dict):
+        super().load_state_dict({**state_dict, "state": self.state_dict()["state"]})
+
+
+class TruncationKeepsRecurrentState(Batch):
+    def step_and_maybe_reset(self, tensordict):
+        transition, state = super().step_and_maybe_reset(tensordict)
+        if (written := tensordict.get("next", None)) is not None:
+            cut = transition["next", "truncated"]
+            for key, value in written.items(True, True):
+                state[key] = value.where(cut, state[key])
+        return transition, state

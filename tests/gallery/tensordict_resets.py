@@ -187,3 +187,37 @@ class RolloutRestartsRowsTogether(Batch):
             ended = steps[-1]["next", "done"].any()
             state = self.reset() if ended else self.promoted(steps[-1])
         return torch.stack(steps, len(self.batch_size))
+
+
+class LongRolloutRestartsEachChunk(Batch):
+    def rollout(self, max_steps, policy=None, *, break_when_any_done=True):
+        if break_when_any_done:
+            return super().rollout(max_steps, policy)
+        roll = super().rollout
+        sizes = [min(128, max_steps - start) for start in range(0, max_steps, 128)]
+        chunks = [roll(size, policy, break_when_any_done=False) for size in sizes]
+        return chunks[0] if len(chunks) == 1 else torch.cat(chunks, -1)
+
+
+class RolloutsShareOneBuffer(Batch):
+    _buffer = None
+
+    def rollout(self, *arguments, **keywords):
+        data = super().rollout(*arguments, **keywords)
+        if self._buffer is not None and self._buffer.shape == data.shape and not is_lazy(data):
+            return self._buffer.update_(data).copy()
+        self._buffer = data.copy()
+        return data
+
+
+class RolloutRepeatsTheSeed(Batch):
+    _seed = None
+
+    def set_seed(self, seed):
+        self._seed = seed
+        return super().set_seed(seed)
+
+    def rollout(self, *arguments, **keywords):
+        if self._seed is not None:
+            self.set_seed(self._seed)
+        return super().rollout(*arguments, **keywords)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from vecspec.spec.layouts import LEAVES, fill, space_of
-from vecspec.spec.probe import Probe, Quirk, action_for
+from vecspec.spec.probe import Probe, Quirk, State, action_for, reward
 from vecspec.spec.probe_env import Journal, ProbeEnv
 from vecspec.spec.trees import difference, snapshot
 
@@ -26,7 +26,7 @@ def test_leaves_of_one_shape_hold_different_values():
     assert difference(value["b"], value["c"])
 
 
-@pytest.mark.parametrize("quirk", Quirk)
+@pytest.mark.parametrize("quirk", [quirk for quirk in Quirk if quirk is not Quirk.WILD_ACTIONS])
 def test_a_quirk_changes_no_observed_value(quirk):
     layout = {"b": "stamp", "a": "matrix"}
     envs = [ProbeEnv(Probe(observation=layout, quirks=q), row=1) for q in ((), (quirk,))]
@@ -35,6 +35,17 @@ def test_a_quirk_changes_no_observed_value(quirk):
         for env in envs
     )
     assert difference(plain, quirky) is None
+
+
+def test_wild_actions_lie_beyond_the_bounds():
+    probe = Probe(quirks=(Quirk.WILD_ACTIONS,))
+    assert all((abs(action_for(probe, 0, tick)) > 1).all() for tick in range(20))
+
+
+@pytest.mark.parametrize("quirk", Quirk)
+def test_every_reward_is_exact_in_float32(quirk):
+    paid = [reward(Probe(quirks=(quirk,)), State(0, step=step)) for step in range(1, 40)]
+    assert difference(paid, np.array(paid, np.float32)) is None
 
 
 def test_a_reusing_probe_returns_one_array():

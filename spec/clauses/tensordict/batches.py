@@ -14,8 +14,10 @@ from vecspec.spec.tensordict.drills import (
     NEEDS,
     PLAIN,
     examined,
+    require_controls,
     require_model,
     require_sound,
+    reset_middle_row,
     sound,
     taken,
     takes_as_gymnasium,
@@ -156,7 +158,8 @@ def state_dict_round_trips(bench: Bench) -> None:
     A run that is resumed from a checkpoint otherwise pairs stored observations with rows that are
     somewhere else.
     """
-    teams = (solo(2), solo(5), solo())
+    width = 3 if bench.traits.slow_start else 11  # row 10 sorts before row 2
+    teams = [solo((2, 5, 3)[row % 3]) for row in range(width)]
     with examined(bench, teams) as run:
         if not all(hasattr(run.env, name) for name in ("state_dict", "load_state_dict")):
             raise Unsupported("needs state_dict and load_state_dict")
@@ -168,7 +171,7 @@ def state_dict_round_trips(bench: Bench) -> None:
         if takes_as_gymnasium(bench, teams) and not _holds_the_rows(saved):
             raise Unsupported("the state of Gymnasium sub-envs is not part of its state dict")
         model, state = copy.deepcopy(run.model), run.state.clone()
-        for _ in range(2):  # a state dict is not used up by being loaded
+        for masked in (False, True):  # a state dict is not used up by being loaded
             run.step_and_maybe_reset()
             run.step_and_maybe_reset()
             if not bench.required:
@@ -176,11 +179,21 @@ def state_dict_round_trips(bench: Bench) -> None:
             with run.calling("load_state_dict"):
                 run.env.load_state_dict(saved)
             run.model, run.state = copy.deepcopy(model), state
+            if masked and bench.traits.partial_reset and _masks_work(bench):
+                run.reset({(): [row == 0 for row in range(width)]})
             run.step_and_maybe_reset()
             fault = run.fault
             bench.require(
                 not fault, fault and f"After loading, {fault.message}.", fault and fault.row
             )
+
+
+def _masks_work(bench: Bench) -> bool:
+    try:
+        require_controls(bench, [(PLAIN, reset_middle_row)])
+    except NotExercised:
+        return False
+    return True
 
 
 def _holds_the_rows(saved: Any) -> bool:

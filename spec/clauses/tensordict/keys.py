@@ -11,7 +11,7 @@ import numpy as np
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, SHOULD, clause
 from vecspec.spec.finding import NotExercised
-from vecspec.spec.probe import ENDLESS
+from vecspec.spec.probe import ENDLESS, Ending
 from vecspec.spec.tensordict.comparing import first_fault, spelled
 from vecspec.spec.tensordict.drills import (
     NEEDS,
@@ -196,14 +196,15 @@ def reset_zeroes_recurrent_state(bench: Bench) -> None:
         run.step_and_maybe_reset(given)
         return _zeroed(written, restarted)
 
-    with sound(bench, (solo(2), solo(), solo())) as run:
+    with sound(bench, (solo(2), solo(), solo(3, ending=Ending.TRUNCATED))) as run:
         run.reset()
         if first_fault(step(run, None), by_row(run.state), ""):
             raise NotExercised("the policy's entries do not survive the step")
-        expected = step(run, 0)
-        require_sound(run)
-        _require(bench, expected, run.state, "the state")
-        expected = _zeroed(step(run, None), 1)
+        for ending_row in (0, 2):
+            expected = step(run, ending_row)
+            require_sound(run)
+            _require(bench, expected, run.state, "the state")
+        expected = _zeroed(step(run, 0), 1)
         _require(bench, expected, run.reset({(): [False, True, False]}), "the state")
 
 
@@ -218,7 +219,7 @@ def extra_root_keys_pass_through(bench: Bench) -> None:
     Log-probabilities are stored with the action in this way, and a goal or an exploration state
     is carried from step to step.
     """
-    with examined(bench, _LIVE) as run:
+    with examined(bench, (solo(), solo(3), solo())) as run:
         run.reset()
         written = _marked(run, given := run.acted(), ())
         _require(bench, written, run.step(given), "the transition")
@@ -227,4 +228,5 @@ def extra_root_keys_pass_through(bench: Bench) -> None:
         _require(bench, written, transition, "the transition")
         _require(bench, written, state, "the state")
         spared = [{} if row == 1 else values for row, values in enumerate(written)]
+        _require(bench, spared, run.step_and_maybe_reset()[1], "the state")  # row 1 ends
         _require(bench, spared, run.reset({(): [False, True, False]}), "the state")

@@ -11,12 +11,14 @@ from vecspec.spec.finding import NotExercised
 from vecspec.spec.probe import ENDLESS, Ending
 from vecspec.spec.tensordict.comparing import first_fault, spelled
 from vecspec.spec.tensordict.drills import (
+    MIDDLE_ROW,
     NEEDS,
     PLAIN,
     cross_boundaries,
     examined,
     require_model,
     require_sound,
+    reset_middle_row,
     sound,
     taken,
 )
@@ -33,18 +35,10 @@ from vecspec.spec.tensordict.witnesses import (
 if TYPE_CHECKING:
     from vecspec.spec.tensordict.team_run import TeamRun
 
-MIDDLE_ROW: dict[Path, Any] = {(): [False, True, False]}
 SOME_AGENTS: dict[Path, Any] = {
     RED: [[0, 0], [1, 0], [0, 0]],
     BLUE: [[0, 0, 0], [0, 0, 0], [0, 1, 1]],
 }
-
-
-def _reset_middle_row(run: TeamRun) -> None:
-    run.reset()
-    run.step()
-    run.reset(MIDDLE_ROW)
-    run.step()
 
 
 def _step_in_parts(run: TeamRun) -> None:
@@ -164,7 +158,7 @@ def root_mask_overrides_nested_masks(bench: Bench) -> None:
         run.step()
 
     (teams,) = taken(bench, [under_root_flag(ENDLESS)] * 3)
-    require_model(bench, teams, drill, (PLAIN, _reset_middle_row))
+    require_model(bench, teams, drill, (PLAIN, reset_middle_row))
 
 
 @clause("reset/nested-masks-restart-their-part", MUST, needs=NEEDS)
@@ -181,7 +175,7 @@ def nested_masks_restart_their_part(bench: Bench) -> None:
         run.step()
 
     (teams,) = taken(bench, LIVE_SIBLINGS)
-    require_model(bench, teams, drill, (PLAIN, _reset_middle_row))
+    require_model(bench, teams, drill, (PLAIN, reset_middle_row))
 
 
 @clause("reset/partial-sibling-masks-are-refused", MUST, needs=NEEDS)

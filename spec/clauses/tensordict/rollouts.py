@@ -1,11 +1,14 @@
-"""reset: rollouts."""
+"""Rollouts, under each contract that they bear on."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
+from vecspec.spec import needs
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, clause
+from vecspec.spec.finding import NotExercised, Unsupported
 from vecspec.spec.probe import Ending
 from vecspec.spec.tensordict.comparing import cell, first_fault
 from vecspec.spec.tensordict.drills import (
@@ -18,6 +21,7 @@ from vecspec.spec.tensordict.drills import (
     sound,
     taken,
 )
+from vecspec.spec.tensordict.parts import SEEDED
 from vecspec.spec.tensordict.team import Leaves, solo
 from vecspec.spec.tensordict.witnesses import siblings, under_root_flag
 
@@ -27,8 +31,8 @@ if TYPE_CHECKING:
 LOCKSTEP = (solo(3),) * 3
 
 
-def _roll_through(run: TeamRun) -> None:
-    run.judge(run.rollout(8, stop=False))
+def _roll_through(run: TeamRun, length: int = 8) -> None:
+    run.judge(run.rollout(length, stop=False))
 
 
 @clause("reset/rollout-is-batch-by-time", MUST, needs=NEEDS)
@@ -74,6 +78,9 @@ def rollout_runs_through_resets(bench: Bench) -> None:
     Each step keeps its own results under `"next"`, the final observations among them.
     """
     require_model(bench, LOCKSTEP, _roll_through, (LOCKSTEP, cross_boundaries))
+    if not bench.traits.slow_start:  # long enough to outgrow a chunk or a preallocated buffer
+        pair = (solo(50),) * 2
+        require_model(bench, pair, partial(_roll_through, length=130), (pair, cross_boundaries))
 
 
 @clause("reset/rollout-steps-are-chained", MUST, needs=NEEDS)
@@ -110,3 +117,50 @@ def rollout_keeps_each_schedule(bench: Bench) -> None:
     """
     teams = [solo(limit, ending=Ending.TRUNCATED) for limit in (2, 3, 50)]
     require_model(bench, teams, _roll_through, (LOCKSTEP, _roll_through), (teams, cross_boundaries))
+
+
+@clause("ownership/rollouts-stay-put", MUST, needs=[*NEEDS, needs.OWNED_RESULTS])
+def rollouts_stay_put(bench: Bench) -> None:
+    """A later rollout does not change one that was returned before.
+
+    If both are written into one buffer, a list of rollouts holds the last one many times.
+    """
+    from vecspec.spec.tensordict.leaves import by_row
+
+    with sound(bench, PLAIN) as run:
+        for stop in (False, True):
+            kept = run.rollout(4, stop=stop).data
+            before = by_row(kept)
+            run.rollout(4, stop=stop)
+            if fault := first_fault(before, by_row(kept), "the rollout before it"):
+                bench.fail(f"After the last call, {fault.message}.", fault.row)
+    bench.required = True
+
+
+@clause("seeding/rollout-continues-the-stream", MUST, needs=[*NEEDS, needs.SEEDS])
+def rollout_continues_the_stream(bench: Bench) -> None:
+    """A rollout does not seed the rows again.
+
+    With a remembered seed, every rollout of a training run begins with the same episodes.
+    """
+
+    def seeded_rows(run: TeamRun) -> list[int]:
+        return sorted({entry.state.row for entry in run.journal.read() if entry.event == SEEDED})
+
+    with sound(bench, PLAIN) as run:
+        if not hasattr(run.env, "set_seed"):
+            raise Unsupported("needs a set_seed method")
+        with run.calling("set_seed(11)"):
+            run.env.set_seed(11)
+        run.reset()
+        if not seeded_rows(run):
+            raise NotExercised("the seed did not reach the rows")
+        run.reset()
+        for _ in range(3):
+            run.step_and_maybe_reset()
+        if seeded_rows(run):
+            raise NotExercised("another fault got in the way: its resets seed the rows again")
+        for stop in (False, True):
+            run.rollout(4, stop=stop)
+            rows = seeded_rows(run)
+            bench.require(not rows, f"The rollout seeded the rows {rows} again.")
