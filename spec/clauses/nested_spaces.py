@@ -12,7 +12,7 @@ from vecspec.spec.layouts import DTYPES, Kind, Layout
 from vecspec.spec.probe import Quirk
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.topics import Channel, Feature, Situation, on
-from vecspec.spec.witnesses import on_layouts, wild_actions
+from vecspec.spec.witnesses import EVERY_ENDING, on_layouts, wild_actions
 
 DISCRETES = (
     *("discrete", "discrete-start", "discrete-large"),
@@ -108,7 +108,8 @@ def final_observation_leaves_intact(bench: Bench) -> None:
 
     Final observations take a path of their own, which is seldom tried with nested spaces.
     """
-    _try_layouts(bench, "int64", FLAT)
+    _try_layouts(bench, "int64")
+    bench.run(on_layouts(FLAT, endings=EVERY_ENDING))
 
 
 @clause(

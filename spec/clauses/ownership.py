@@ -15,7 +15,7 @@ from vecspec.spec.probe_env import ProbeEnv
 from vecspec.spec.program import Overwrite, Reset, Step, counters, program, steps
 from vecspec.spec.topics import Channel, Feature, Situation, on
 from vecspec.spec.trees import difference
-from vecspec.spec.witnesses import boundaries, on_layouts, short_tour, wild_actions
+from vecspec.spec.witnesses import EVERY_ENDING, boundaries, on_layouts, short_tour, wild_actions
 
 LAYOUTS: tuple[Layout, ...] = ("stamp", {"a": "stamp", "b": "image"}, {"a": {"b": "stamp"}})
 
@@ -98,7 +98,7 @@ def final_observation_survives_reuse(bench: Bench) -> None:
     reuse as the sub-env's fault, but simulators commonly return a view of their state.
     """
     for layout in LAYOUTS:
-        bench.run(on_layouts(layout, quirks=(Quirk.REUSES_ARRAYS,)))
+        bench.run(on_layouts(layout, quirks=(Quirk.REUSES_ARRAYS,), endings=EVERY_ENDING))
 
 
 @clause(
@@ -128,7 +128,7 @@ def infos_survive_reuse(bench: Bench) -> None:
 
     Otherwise the autoreset replaces the final info, and the next step rewrites this one's.
     """
-    bench.run(boundaries(quirks=(Quirk.REUSES_INFO,)))
+    bench.run(boundaries(quirks=(Quirk.REUSES_INFO,), endings=EVERY_ENDING))
 
 
 @clause("ownership/instances-are-independent", MUST, needs=[needs.MANY_INSTANCES])

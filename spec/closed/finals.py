@@ -67,7 +67,11 @@ def implausible(lab: Lab) -> Breach | None:
         return final.following is not None and not distance(final.point, final.following)
 
     def left_start(among: list[Final]) -> list[Final]:
-        return [f for f in among if f.following is not None and not box.holds(f.previous)]
+        """Those that a step from elsewhere led to, unless steps often lead back to a start."""
+        away = [f for f in among if f.following is not None and not box.holds(f.previous)]
+        starts = {f.following.tobytes() for f in away if f.following is not None}
+        telling = landmarks.beyond_chance(lab, len(away), lambda point: point.tobytes() in starts)
+        return away if telling else []
 
     def first(among: list[Final], test: Callable[[Final], bool], least: int = 2) -> Final | None:
         return among[0] if len(among) >= least and all(map(test, among)) else None

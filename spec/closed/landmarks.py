@@ -6,7 +6,7 @@ learnt from episodes that an explicit reset began, and then expected of the othe
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from vecspec.spec.closed import runs, streams
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import Part, distance
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Ending, Recording, Seen
+from vecspec.spec.closed.recording import Breach, Ending, Point, Recording, Seen
 from vecspec.spec.closed.repeating import own_parts
 from vecspec.spec.closed.session import Session
 from vecspec.spec.closed.starts import Region, start_region, starts_are_rich
@@ -26,7 +26,7 @@ from vecspec.spec.traits import Autoreset
 Place = tuple[Recording, int, int]
 """A run, a call and a row."""
 
-_MOSTLY = 0.8
+_MOSTLY, _SELDOM = 0.8, 1e-4
 
 
 class Clock(NamedTuple):
@@ -59,6 +59,14 @@ def ordinary_steps(lab: Lab, run: Recording) -> Iterator[tuple[Seen, Seen]]:
         for old, new in zip(before.rows, frame.rows, strict=True):
             if isinstance(frame.call, Act) and not new.ended and not (waits and old.ended):
                 yield old, new
+
+
+def beyond_chance(lab: Lab, count: int, lands: Callable[[Point], bool]) -> bool:
+    """Whether so many steps from outside the starts would hardly all land there by themselves."""
+    box = region(lab)
+    away = [new for old, new in ordinary_steps(lab, runs.main(lab)) if not box.holds(old.point)]
+    chance = (sum(lands(new.point) for new in away) + 0.5) / (len(away) + 1)
+    return chance**count < _SELDOM
 
 
 @shared

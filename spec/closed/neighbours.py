@@ -106,15 +106,15 @@ def widths(lab: Lab) -> list[int]:
     return sorted({n + -n % multiple for n in wanted} - {lab.outline.num_envs})
 
 
-def at_width(lab: Lab, num_envs: int) -> Recording:
+def at_width(lab: Lab, num_envs: int, steps: int = 12) -> Recording:
     """The main run's first calls, in a batch of another width."""
 
     def drive(session: Session) -> None:
         session.audits = num_envs < 4
         session.do(Reset(lab.seed))
-        for tick in range(1, 13):
+        for tick in range(1, steps + 1):
             ended = session.do(runs.choose(lab, session, tick, tended=lab.tends)).ended
             if ended and lab.stops:
                 return
 
-    return lab.complete(lab.record("width", drive, num_envs))
+    return lab.complete(lab.record(("width", steps), drive, num_envs))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+import numpy as np
+
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.gaps import Part
 from vecspec.spec.closed.lab import Lab, shared
@@ -30,6 +32,7 @@ from vecspec.spec.program import Reset
 
 _RICH = 1e-3
 """The chance that two starts match, where none of the samples do."""
+_MANY_PAIRS = 60
 
 
 def match_chance(lab: Lab, firsts: bool = False) -> float:
@@ -75,6 +78,8 @@ def unseeded_resets(lab: Lab) -> Breach | None:
         if len({b.keys[row] for b in follow}) == 1 and chance ** (len(follow) - 1) < UNLIKELY:
             message = "a reset without a seed begins the same episode, whatever the seed before it"
             return run.breach(follow[1].tick, row, message)
+        if breach := _follows_neighbour(run, row, pairs, chance):
+            return breach
     tolerance(lab)
     script = [Reset(lab.seed), Reset(), *lab.steps(2), Reset(), Reset(), *lab.steps(1)]
     first, second = lab.play(script), lab.play(script, tag="twin")
@@ -82,6 +87,21 @@ def unseeded_resets(lab: Lab) -> Breach | None:
         if isinstance(second.frames[gap.tick].call, Reset) or not _steps_part(lab):
             message = f"two instances got the same seed, and after a reset without one {gap}"
             return second.breach(gap.tick, gap.row, message)
+    return None
+
+
+def _follows_neighbour(
+    run: Recording, row: int, pairs: list[tuple[Sample, Sample]], chance: float
+) -> Breach | None:
+    """A seed that goes up by one with each episode puts a row on the next row's last stream."""
+    if row + 1 not in run.rows:
+        return None
+    apart = [(a, b) for a, b in pairs if a.keys[row] != a.keys[row + 1]]
+    # Samples under neighbouring seeds overlap, so each beginning counts once.
+    count = len({b.keys[row] for _, b in apart})
+    if chance**count < UNLIKELY and all(b.keys[row] == a.keys[row + 1] for a, b in apart):
+        message = f"a reset without a seed always begins the episode that row {row + 1} just played"
+        return run.breach(apart[0][1].tick, row, message)
     return None
 
 
@@ -113,7 +133,29 @@ def autoresets(lab: Lab) -> Breach | None:
         if same and chance**matches <= UNLIKELY:
             return run.breach(*own[-1], "every autoreset of this row begins the same episode")
     if starts_are_rich(lab) and len(set(map(keys.get, places[: len(run.rows)]))) == len(run.rows):
-        return _repeats_others(lab, run, places[: len(samples(lab))], keys)
+        repeated = _repeats_others(lab, run, places[: len(samples(lab))], keys)
+        return repeated or _one_draw_for_all(lab, run, places[len(run.rows) :])
+    return None
+
+
+def _one_draw_for_all(lab: Lab, run: Recording, places: list[tuple[int, int]]) -> Breach | None:
+    """Rows that restart together share a number, which no two rows of an explicit reset do."""
+    frames = [starts_run(lab).frames[sample.tick] for sample in samples(lab)]
+    together = [(a, b) for a, b in itertools.pairwise(places) if a[0] == b[0]]
+    pairs = [(run.at(*a).point, run.at(*b).point) for a, b in together]
+    explicit = [(a.point, b.point) for f in frames for a, b in itertools.combinations(f.rows, 2)]
+    shapes = {point.shape for pair in (*pairs, *explicit) for point in pair}
+    if len(pairs) < 3 or len(explicit) < _MANY_PAIRS or len(shapes) > 1:
+        return None
+    ever = np.any([a == b for a, b in explicit], axis=0)
+    for number in np.flatnonzero(np.all([a == b for a, b in pairs], axis=0) & ~ever):
+        if len({a[number] for a, _ in pairs}) > 1:  # else it is a constant, and no draw
+            (_, first), place = together[0]
+            message = (
+                f"number {number} of its first observation is that of row {first}, as it is "
+                "whenever rows restart together, and never after an explicit reset"
+            )
+            return run.breach(*place, message)
     return None
 
 

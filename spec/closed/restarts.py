@@ -8,7 +8,16 @@ from enum import StrEnum, auto
 
 import numpy as np
 
-from vecspec.spec.closed import finals, history, landmarks, neighbours, reseeding, runs, streams
+from vecspec.spec.closed import (
+    finals,
+    history,
+    landmarks,
+    leads,
+    neighbours,
+    reseeding,
+    runs,
+    streams,
+)
 from vecspec.spec.closed.actions import Act, Script
 from vecspec.spec.closed.gaps import Gap, Part, distance
 from vecspec.spec.closed.lab import Lab, shared
@@ -90,18 +99,20 @@ def _solitary_runs(lab: Lab) -> Iterator[Recording]:
     yield run
     # A counter that is never cleared shows when the time limit strikes, however late that is.
     cut = any(seen.truncated for frame in run.frames for seen in frame.rows)
-    if not cut and runs.may_run_long(lab, run):
+    if (not cut or leads.can_search(lab)) and runs.may_run_long(lab, run):
         yield runs.main(lab, num_envs, long=True)
 
 
 def _trials(lab: Lab, run: Recording, first_run: bool) -> list[Ending]:
-    """The first ending of each kind, and the one before the first truncation."""
+    """The first ending of each kind, the one before the first truncation, and each row's last."""
     endings = runs.endings(lab, run, followed=1)
     chosen = runs.first_of_each_kind(lab, endings) if first_run else []
     cut = next((e for e in endings if "truncated" in e.kind and e.began > 0), None)
     before = [e for e in endings if cut and (e.row, e.following) == (cut.row, cut.began)]
-    last = endings[-1:] if first_run and not lab.traits.slow_start else []
-    return list(dict.fromkeys([*chosen, *([] if lab.traits.slow_start else before), *last]))
+    if lab.traits.slow_start:
+        return chosen
+    lasts = {ending.row: ending for ending in endings if first_run}.values()
+    return list(dict.fromkeys([*chosen, *before, *lasts, *leads.suspect_endings(lab, run)]))
 
 
 @shared

@@ -267,3 +267,35 @@ class RefusesAnEmptyMask(sim.Pucks):
     def mask_in(self, options):
         assert super().mask_in(options).any()
         return super().mask_in(options)
+
+
+class RareStateSurvivesAutoreset(sim.Pucks):
+    """A bonus that few episodes earn is paid again in the next one."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.earned, self.bonus = np.zeros((2, num_envs), bool)
+
+    def restart(self, mask):
+        super().restart(mask)
+        self.earned[mask] = self.bonus[mask] = self.position[mask] > 0.195
+
+    def autoreset(self, mask):
+        old = self.earned & mask
+        super().autoreset(mask)
+        self.bonus |= old
+
+    def pay(self):
+        return super().pay() + self.bonus
+
+
+class RestartsAfterTheLimitThoughDisabled(sim.Pucks):
+    """Most episodes end by falling off, and only those that time out restart by themselves."""
+
+    mode, limit = sim.DISABLED, 14
+
+    def step(self, actions):
+        over = self.age >= self.limit
+        _, rewards, terminated, truncated, infos = super().step(actions)
+        self.restart(over)
+        return self.observe(), rewards, terminated & ~over, truncated & ~over, infos

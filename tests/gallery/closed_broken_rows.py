@@ -161,3 +161,45 @@ class TimeLimitIsReportedAsTermination(sim.Pucks):
     def flags(self):
         terminated, truncated = super().flags()
         return terminated | truncated, ~self.everyone
+
+
+class LastRowKeepsItsHeat(sim.SameStep):
+    """An autoreset clears all rows but the last. Noise hides that from an explicit reset."""
+
+    noise, limit = 0.3, 14
+
+    def autoreset(self, mask):
+        heat, cut = self.heat[-1], self.age[-1] >= self.limit
+        super().autoreset(mask)
+        self.heat[-1] = heat if cut else self.heat[-1]
+
+
+class EachEpisodeTakesTheNextSeed(sim.Pucks):
+    """A row is seeded with seed + row + episode, so it replays its neighbour's episodes."""
+
+    def __init__(self, num_envs):
+        super().__init__(num_envs)
+        self.next_seeds = np.random.default_rng().integers(2**40, size=num_envs)
+
+    def seed(self, seed, mask):
+        if seed is not None:
+            self.next_seeds = np.where(mask, self.row_seeds(seed), self.next_seeds)
+
+    def restart(self, mask):
+        self.streams = list(map(np.random.default_rng, self.next_seeds))
+        self.next_seeds += mask
+        super().restart(mask)
+
+
+class RowsThatRestartTogetherShareADraw(sim.OneStream):
+    """An autoreset draws one speed without a size, which is broadcast to all its rows."""
+
+    mode = sim.SAME
+
+    def restart(self, mask):
+        super().restart(mask)
+        self.speed[mask] = np.divide(self.draw(mask), 10)
+
+    def autoreset(self, mask):
+        super().autoreset(mask)
+        self.speed[mask] = self.speed[mask][0]

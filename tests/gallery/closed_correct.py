@@ -141,3 +141,13 @@ class OneInEachProcess(sim.OneStream):
 
     def observe(self):
         return {"puck": super().observe(), "age": self.age.copy()}
+
+
+class NearlyBlind(sim.SameStep):
+    """It shows one bit, which is seldom set and never for long, so most observations are equal."""
+
+    limit = 4
+
+    def observe(self):
+        lit = (self.age == self.limit - 1) | ((self.age == 1) & (self.speed > 0))
+        return np.float32(np.stack([lit, np.zeros_like(lit)], axis=1))

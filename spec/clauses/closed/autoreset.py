@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv
 
 from vecspec.spec.clauses import reset_automatic as automatic
 from vecspec.spec.clauses import reset_explicit as explicit
-from vecspec.spec.closed import finals, history, landmarks, neighbours, restarts, runs
+from vecspec.spec.closed import finals, history, landmarks, modes, neighbours, restarts, runs
 from vecspec.spec.closed.gaps import Part, distance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Breach, Recording, shown
@@ -177,7 +177,7 @@ def ended_rows_wait(lab: Lab) -> Breach | None:
             point = run.at(tick, ending.row).point
             if counter and counter.reads(point) == 0 and point.any():
                 return run.breach(tick, ending.row, "the row's count of steps is back at its start")
-    return None
+    return if_possible(modes.restarts_unasked, lab)
 
 
 @relation(automatic.declared_mode_is_real, CLOSED)

@@ -27,7 +27,10 @@ def other_rows_actions_do_not_matter(lab: Lab) -> Breach | None:
     unless_broken(lab, neighbours.undisturbed)
     main = runs.main(lab)
     for width in neighbours.widths(lab):
-        if other := if_possible(neighbours.at_width, lab, width):
+        # One width is followed through whole episodes: there the main run's last row is not last.
+        whole = width == streams.other_width(lab) and not lab.traits.slow_start
+        steps = [len(runs.opening(lab)) - 1] * whole
+        if other := if_possible(neighbours.at_width, lab, width, *steps):
             # Rows that are unlike may get their parameters by their place in the batch.
             alike = streams.seeds_by_offset(lab) and not lab.rig.settings.policy
             rows = other.rows[: len(main.rows)] if alike else lab.team_of(0)
