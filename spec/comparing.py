@@ -65,7 +65,9 @@ def compare_arguments(traits: Traits, expected: State, seen: State, by_rule: boo
     if expected.seed is None:
         # A subject may pick seeds for rows that have no stream yet.
         stray = seen.seed is not None and expected.calls > 1
-        yield Channel.RESEED, f"{got}, where its stream should continue" if stray else None
+        lost = expected.calls > 1 and seen.stream != expected.stream
+        how = got if stray else "the sub-env was replaced by a new one"
+        yield Channel.RESEED, f"{how}, where its stream should continue" if stray or lost else None
     elif not by_rule or traits.seeding is Seeding.OFFSET:
         yield Channel.SEED, f"{got}, not {expected.seed}" if seen.seed != expected.seed else None
     elif traits.seeding is Seeding.DISTINCT:

@@ -7,7 +7,7 @@ from typing import Any
 
 from vecspec.spec.layouts import Layout
 from vecspec.spec.probe import Ending, Probe, Quirk
-from vecspec.spec.program import Program, Reset, Step, counters, program, steps
+from vecspec.spec.program import Call, Program, Reset, Step, counters, program, steps
 
 EVERY_ENDING = (Ending.TERMINATED, Ending.TRUNCATED, Ending.BOTH)
 
@@ -38,11 +38,11 @@ def wild_actions() -> Program:
 
 def interleavings() -> Program:
     """Every order of three kinds of call, on rows at every stage inside and outside the masks."""
-    kinds = (Step(), Reset(rows=(0, 1, 2)), Reset(seed=40, rows=(3, 4, 5)), Reset())
+    kinds: tuple[Call, ...] = (Step(), Reset(rows=(0, 1, 2)), Reset(seed=40, rows=(3, 4, 5)), Reset())
     orders = itertools.product(kinds, repeat=3)
     # The steps between two orders vary in number, so that the rows meet each at other stages.
     calls = (call for n, order in enumerate(orders) for call in (*order, *steps(1 + n % 3)))
-    return program(counters(*[1, 2, (3, 1)] * 2, endings=EVERY_ENDING), *calls)
+    return program(counters(1, 2, (3, 1), 1, 2, (3, 1), endings=EVERY_ENDING), *calls)
 
 
 def tour(width: int) -> Program:

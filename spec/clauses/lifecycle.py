@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -54,6 +54,12 @@ class _FailingEnv(ProbeEnv):
             raise self._kind(ALARM)
 
 
+def _without_row_one(probe: Probe, row: int, journal_path: str) -> ProbeEnv:
+    if row == 1:
+        raise RuntimeError(ALARM)
+    return ProbeEnv(probe, row, journal_path)
+
+
 def _provoke_errors(bench: Bench) -> Iterator[tuple[str, BaseException | None]]:
     """Make a sub-env raise in each kind of call, and yield what the caller got."""
     # Subjects catch these classes for reasons of their own, such as trying an older API.
@@ -95,12 +101,16 @@ def _reset(run: Run, seed: Any = None, mask: Any = None, blame: str = "") -> Bas
 
 @clause(REACHES_THE_CALLER, MUST)
 def error_reaches_the_caller(bench: Bench) -> None:
-    """When a sub-env raises in a step, reset or autoreset, the call raises too.
+    """When a sub-env raises in its constructor, a step, a reset or an autoreset, a call raises too.
 
     A swallowed error leaves old data in that row, and a lost one leaves the caller waiting.
     """
     for what, error in _provoke_errors(bench):
         bench.require(error is not None, f"{what}, and the call returned as if it had not.")
+    if not bench.traits.slow_start:  # a failed construction may leave workers that never end
+        with suppress(SubjectRaised), bench.open(LIVE, _without_row_one) as run:
+            message = "Row 1 raised in its constructor, and the batch was built and reset anyway."
+            bench.require(_reset(run) is not None, message)
 
 
 @clause("lifecycle/error-keeps-its-message", SHOULD)

@@ -157,3 +157,14 @@ class TypeErrorInResetRetried(batch.Batch):
             return super().restart(row, seed, options)
         except TypeError:
             return super().restart(row)
+
+
+class FailedRowsLeftOut(batch.Batch):
+    """A row whose constructor raises is skipped, so the batch is narrower than was asked."""
+
+    def build(self, env_fns):
+        envs = []
+        for env_fn in env_fns:
+            with contextlib.suppress(RuntimeError):
+                envs.append(env_fn())
+        return envs

@@ -113,3 +113,18 @@ class SeedsCutTo32Bits(batch.Batch):
 
     def spread(self, seed):
         return [one % 2**32 for one in super().spread(seed)]
+
+
+class RowsRebuiltNowAndThen(batch.Batch):
+    """Against leaks, every tenth autoreset builds the sub-env anew, which loses its stream."""
+
+    def build(self, env_fns):
+        self.env_fns, self.autoresets = env_fns, 0
+        return super().build(env_fns)
+
+    def autoreset(self, row):
+        self.autoresets += 1
+        if self.autoresets % 10 == 0:
+            self.envs[row].close()
+            self.envs[row] = self.env_fns[row]()
+        return super().autoreset(row)

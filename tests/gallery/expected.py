@@ -115,6 +115,7 @@ _BY_MODULE = {
         "SeedZeroIgnored": "seeding/zero-is-a-seed",
         "SeedDroppedBeyondFirstRows": "seeding/seed-reaches-rows-by-the-rule",
         "SeedsCutTo32Bits": "seeding/seed-reaches-rows-by-the-rule",
+        "RowsRebuiltNowAndThen": "seeding/autoreset-continues-the-stream",
         "WorkerSeedsOverlap": "seeding/rows-get-distinct-streams",
         "SeedMultipliedByRow": "seeding/rows-get-distinct-streams",
         "SeedListUsesFirstEntry": "seeding/list-seeds-each-row",
@@ -143,6 +144,7 @@ _BY_MODULE = {
     "lifecycle": {
         "StepErrorBecomesTruncation": "lifecycle/error-reaches-the-caller",
         "TypeErrorInResetRetried": "lifecycle/error-reaches-the-caller",
+        "FailedRowsLeftOut": "lifecycle/error-reaches-the-caller",
         "StepErrorHangs": "lifecycle/error-reaches-the-caller",
         "ErrorLosesItsMessage": "lifecycle/error-keeps-its-message",
         "SurplusActionsIgnored": "lifecycle/wrong-length-is-refused",
