@@ -6,7 +6,8 @@ import enum
 import os
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
-from typing import Any, Self
+from functools import partial
+from typing import Any, NoReturn, Self
 
 import gymnasium
 import numpy as np
@@ -16,7 +17,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from vecspec.reference.engine.batch import Engine
-from vecspec.reference.engine.gym_rows import GymRows
+from vecspec.reference.engine.gym_rows import Exported, GymRows
 from vecspec.reference.engine.gym_runner import Autoreset, Extras, GymRunner
 from vecspec.reference.engine.infos import merge, snapshot
 from vecspec.reference.engine.trees import Objects, Tree, batch_reader, row_reader
@@ -25,6 +26,12 @@ from vecspec.reference.gym_actions import action_store
 # Gymnasium 1.0 has no such enum.
 _Mode: Any = getattr(gymnasium.vector, "AutoresetMode", None) or enum.Enum(
     "AutoresetMode", {"NEXT_STEP": "NextStep", "SAME_STEP": "SameStep", "DISABLED": "Disabled"}
+)
+
+# The attributes that belong to one engine, and that a copy makes for itself.
+_BOUND = frozenset(
+    {"_engine", "_rows", "_store_actions", "_read_observations", "_read_final"}
+    | {"_reward", "_terminated", "_truncated"}
 )
 
 
@@ -59,20 +66,26 @@ class GymVectorEnv(VectorEnv):
         self.copy, self.observation_mode = copy, observation_mode
         self.autoreset_mode = _parse_mode(autoreset_mode)
         self._autoreset = Autoreset[self.autoreset_mode.name]
-        self._engine = Engine(
-            env_fns, GymRunner, num_workers=num_workers, timeout=timeout, buffer_dir=buffer_dir
-        )
+        self.env_fns: Any = list(env_fns) if isinstance(env_fns, Iterable) else env_fns
+        self._placement: dict[str, Any] = {
+            "num_workers": num_workers,
+            "timeout": timeout,
+            "buffer_dir": buffer_dir,
+        }
+        self._start(self.env_fns, self._declare)
+
+    def _start(self, env_fns: Iterable[Callable[[], Any]], then: Callable[[], None]) -> None:
+        self._engine = Engine(env_fns, GymRunner, **self._placement)
         try:
             self._rows = GymRows(self._engine)
-            self._declare()
             self._bind()
+            then()
         except BaseException:
             self._engine.abandon()
             raise
 
     def _declare(self) -> None:
         rows, described = self._rows, self._rows.descriptions
-        self.num_envs = len(described)
         self.metadata = {**snapshot(described[0].metadata), "autoreset_mode": self.autoreset_mode}
         self.render_mode = described[0].render_mode
         # Copies, so that seeding or sampling these spaces leaves row 0's own alone.
@@ -88,6 +101,7 @@ class GymVectorEnv(VectorEnv):
 
     def _bind(self) -> None:
         rows, buffers = self._rows, self._rows.buffers
+        self.num_envs = self._engine.num_rows
         self._store_actions = action_store(rows.actions, buffers)
         self._read_observations = batch_reader(rows.observations, buffers, rows.objects)
         self._read_final = [
@@ -104,14 +118,10 @@ class GymVectorEnv(VectorEnv):
         return len(self._engine.worker_pids)
 
     @property
-    def envs(self) -> list[gymnasium.Env[Any, Any]]:
-        """The sub-envs themselves, which can be had only when they are all in this process."""
-        if self.num_workers:
-            raise AttributeError(
-                "some rows are in worker processes, so there is no `envs`. Use call(), "
-                "get_attr() and set_attr(), or pass num_workers=0"
-            )
-        return list(self._engine.local_envs)
+    def envs(self) -> list[Any]:
+        """The sub-envs. One that is in a worker has a stand-in, which raises when it is used."""
+        local = self._engine.local_envs
+        return [*local, *map(_RemoteRow, range(len(local), self.num_envs))]
 
     @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
@@ -199,11 +209,46 @@ class GymVectorEnv(VectorEnv):
             self.closed = True
             self._engine.close()
 
+    def __getstate__(self) -> tuple[dict[str, Any], Exported]:
+        """As with `SyncVectorEnv`, a copy holds the sub-envs as they copy or pickle themselves."""
+        kept = {name: value for name, value in vars(self).items() if name not in _BOUND}
+        return kept, self._rows.export()
+
+    def __setstate__(self, state: tuple[dict[str, Any], Exported]) -> None:
+        kept, exported = state
+        vars(self).update(kept)
+        self._start(
+            [partial(_itself, env) for env in exported.envs], lambda: self._rows.resume(exported)
+        )
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _RemoteRow:
+    def __init__(self, row: int) -> None:
+        vars(self)["_row"] = row
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"row {vars(self).get('_row')} is in a worker, so its {name!r} is out of reach. "
+            "Use call(), get_attr() and set_attr(), or pass num_workers=0"
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self.__getattr__(name)
+
+
+def _itself(env: Any) -> Any:
+    return env
 
 
 def _parse_mode(mode: object) -> Any:

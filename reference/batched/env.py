@@ -17,7 +17,14 @@ from vecspec.reference.batched.gymnasium_rows import GymnasiumRows, InfoKeys, in
 from vecspec.reference.batched.interface import Seed, TensorDictEnv
 from vecspec.reference.batched.keys import Key, listed
 from vecspec.reference.batched.layout import zeros
-from vecspec.reference.batched.rows import GYMNASIUM, ResetRequest, Rows, kind_of
+from vecspec.reference.batched.rows import (
+    GYMNASIUM,
+    Held,
+    ResetKeywords,
+    ResetRequest,
+    Rows,
+    kind_of,
+)
 from vecspec.reference.batched.schema import by_row, conformed, required
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.batched.tensordict_rows import TensorDictRows
@@ -90,7 +97,10 @@ class BatchedEnv(TensorDictEnv):
         self._inputs = rows.schema.inputs.leaves()
         self._is_action = [leaf.path in rows.schema.action_paths for leaf in self._inputs]
         parameters = rows.schema.state_paths - rows.schema.observation_paths
-        self._read_by_reset = [leaf.path in parameters for leaf in self._inputs]
+        self._is_parameter = [leaf.path in parameters for leaf in self._inputs]
+        self._is_state = [leaf.path in rows.schema.state_paths for leaf in self._inputs]
+        # A row that is a batch itself may use a seed for each of its elements.
+        self._seed_stride = max(self.batch_size[1:].numel(), 1)
         if is_init and (IS_INIT,) in rows.schema.observation_paths:
             raise ValueError(f"The rows have their own {IS_INIT!r}. Leave out is_init=True.")
         self._is_init = self._uniform_flag(True) if is_init else None
@@ -147,11 +157,14 @@ class BatchedEnv(TensorDictEnv):
         """
         self._engine.check_open()
         count, groups = self._engine.num_rows, self._groups
-        seeds = row_seeds(seed, count)
+        seeds = row_seeds(seed, count, self._seed_stride)
         chosen, values = None, [None] * len(self._inputs)
         if tensordict is not None:
             self._check_batch(tensordict, "reset")
-            chosen, values = groups.read(tensordict), self._read(tensordict, self._read_by_reset)
+            chosen = groups.read(tensordict)
+            # Beside a mask lies the end of the old episode, which a row must not start from.
+            asked = chosen is None or isinstance(options, ResetKeywords)
+            values = self._read(tensordict, self._is_state if asked else self._is_parameter)
         every_row = chosen is None or groups.selects_all(chosen)
         each = [None] * count if chosen is None else by_row(groups.layout, chosen, range(count))
         self._rows.reset(ResetRequest(each, seeds, options, self._send(values), every_row))
@@ -171,7 +184,10 @@ class BatchedEnv(TensorDictEnv):
         return trees.merged(kept, state)
 
     def step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        root, buffers = self._advance(tensordict, autoreset=False)
+        return self._step(tensordict, held=())
+
+    def _step(self, tensordict: TensorDictBase, held: Held) -> TensorDictBase:
+        root, buffers = self._advance(tensordict, autoreset=False, held=held)
         outcome = self._schema.outcome.build(iter(self._link.deliver(buffers)), self._device)
         if self._is_init is not None:
             self._mark_starts(outcome, self._uniform_flag(False))
@@ -213,10 +229,10 @@ class BatchedEnv(TensorDictEnv):
         Gymnasium rows take a seed only in a reset, so theirs waits for their next `reset`.
         """
         self._engine.check_open()
-        seeds = row_seeds(seed, self._engine.num_rows)
+        seeds = row_seeds(seed, self._engine.num_rows, self._seed_stride)
         self._rows.set_seeds(seeds)
         self._seed_actions(seeds)
-        return max((seed + 1 for seed in seeds if seed is not None), default=0)
+        return max((seed + self._seed_stride for seed in seeds if seed is not None), default=0)
 
     def fake_tensordict(self) -> TensorDictBase:
         schema, device = self._schema, self._device
@@ -290,7 +306,7 @@ class BatchedEnv(TensorDictEnv):
         """The same env as a TorchRL ``EnvBase``. Closing either closes both."""
         from vecspec.reference.batched.torchrl_env import TorchRLEnv
 
-        return TorchRLEnv(self, self._rows)
+        return TorchRLEnv(self, self._rows, self._step)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each row, or read the attribute if it is not callable."""
@@ -318,7 +334,7 @@ class BatchedEnv(TensorDictEnv):
         return [value for _, value in found]
 
     def _advance(
-        self, tensordict: TensorDictBase, *, autoreset: bool
+        self, tensordict: TensorDictBase, *, autoreset: bool, held: Held = ()
     ) -> tuple[TensorDictBase, list[Tensor]]:
         """Step the rows. Return the root of the transition, and the buffers of its outcome."""
         self._engine.check_ready()
@@ -329,7 +345,7 @@ class BatchedEnv(TensorDictEnv):
         actions = [value.to(self._device, copy=True) for value in found if value is not None]
         root = trees.moved(trees.without(tensordict, self._masks), self._device)
         root = trees.merged(root, self._schema.actions.build(iter(actions), self._device))
-        return root, self._rows.step(self._send(values), autoreset=autoreset)
+        return root, self._rows.step(self._send(values), autoreset=autoreset, held=held)
 
     def _read(self, data: TensorDictBase, wanted: Sequence[bool] | None) -> list[Any]:
         """The inputs in `data`, or None. Without `wanted`, all of them, and actions are a must."""

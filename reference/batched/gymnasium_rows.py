@@ -13,7 +13,7 @@ from torch import Tensor
 from vecspec.reference.batched import gymnasium_state, trees
 from vecspec.reference.batched.keys import FLAGS, Key, Path, as_path
 from vecspec.reference.batched.layout import Leaf, layout_of
-from vecspec.reference.batched.rows import ResetRequest, selects_any
+from vecspec.reference.batched.rows import Held, ResetKeywords, ResetRequest, selects_any
 from vecspec.reference.batched.sampling import drawer
 from vecspec.reference.batched.schema import Schema
 from vecspec.reference.batched.streams import CPU
@@ -79,6 +79,11 @@ class GymnasiumRows:
         ]
 
     def reset(self, request: ResetRequest) -> None:
+        if isinstance(request.options, ResetKeywords):
+            raise TypeError(
+                f"Gymnasium rows take no keywords {list(request.options)} in a reset. "
+                "Pass them as options={...}."
+            )
         chosen, pending = [selects_any(mask) for mask in request.masks], self._pending_seeds
         seeds = [
             old if new is None else new for old, new in zip(pending, request.seeds, strict=True)
@@ -87,8 +92,11 @@ class GymnasiumRows:
         self._pending_seeds = [None if c else s for s, c in zip(pending, chosen, strict=True)]
         self._state_flags[:, chosen] = False
 
-    def step(self, given: Sequence[bool], *, autoreset: bool) -> list[Tensor]:
-        self._rows.step(Autoreset.SAME_STEP if autoreset else Autoreset.DISABLED)
+    def step(self, given: Sequence[bool], *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+        if held:
+            self._engine.step("step_some", held)
+        else:
+            self._rows.step(Autoreset.SAME_STEP if autoreset else Autoreset.DISABLED)
         self._reward[:] = self._raw_reward
         done = np.logical_or(self._terminated, self._truncated, out=self._done)
         self.ended = done.tobytes() != self._no_flags

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from vecspec.reference.batched.schema import Schema
 
 GYMNASIUM, TENSORDICT = "Gymnasium", "TensorDict"
+Held = Collection[int]
 _TENSORDICT_METHODS = ("fake_tensordict", "reset", "step", "set_seed", "rand_action")
+
+
+class ResetKeywords(dict[str, Any]):
+    """In place of options: keywords for the `reset` of each TensorDict row, as TorchRL has them."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,8 @@ class Rows(Protocol):
 
     def reset(self, request: ResetRequest) -> None: ...
 
-    def step(self, given: Sequence[bool], *, autoreset: bool) -> list[Tensor]:
-        """Step, and return the buffers that hold the outcome."""
+    def step(self, given: Sequence[bool], *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+        """Step, and return the buffers that hold the outcome. That of `held` rows is stale."""
 
     def sample(self) -> list[Tensor]:
         """Random actions, valid until the next call."""

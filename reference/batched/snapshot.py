@@ -22,3 +22,10 @@ def check_seal(state_dict: object, kind: str, *fields: str) -> None:
         raise ValueError(f"The state dict belongs to a {state_dict.get('kind')}, not a {kind}.")
     if missing := [field for field in fields if field not in state_dict]:
         raise ValueError(f"The state dict is incomplete: it lacks {missing}.")
+
+
+def holds_episodes(state_dict: Mapping[str, Any]) -> bool:
+    """Whether an env of this package that loads this is sure to go on with the same episodes."""
+    if "below" in state_dict:
+        return holds_episodes(state_dict["below"])
+    return all(row.get("holds_episode", True) for row in state_dict.get("rows", ()))

@@ -18,6 +18,7 @@ from vecspec.reference.batched.done_groups import DoneGroups, Masks
 from vecspec.reference.batched.keys import RESET, as_key, key_tree, listed
 from vecspec.reference.batched.layout import Layout, Leaf, Place
 from vecspec.reference.batched.masks import restarted
+from vecspec.reference.batched.rows import ResetKeywords
 from vecspec.reference.batched.schema import Schema, conformed
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.transfer import Link
@@ -145,7 +146,8 @@ class TensorDictRow:
     def reset(self, masks: Masks | None, seed: int | None, options: dict[str, Any] | None) -> None:
         if seed is not None:
             self._env.set_seed(seed)
-        keywords = {} if options is None else {"options": snapshot(options)}
+        keywords = {} if options is None else {"options": options}
+        keywords = snapshot(dict(options) if isinstance(options, ResetKeywords) else keywords)
         self._restart(masks, self._inputs() if any(self._buffers.given) else None, keywords)
 
     def sample(self, seed: int) -> None:
@@ -165,14 +167,18 @@ class TensorDictRow:
     def save(self) -> dict[str, Any]:
         if not hasattr(self._env, "state_dict"):
             raise TypeError(f"{type(self._env).__name__} has no state_dict() method. Add one")
-        saved = {"state_dict": copy.deepcopy(self._env.state_dict())}
+        layers = _layers(self._env)
+        own, *below = (copy.deepcopy(layer.state_dict()) for layer in layers)
+        saved = {"state_dict": own, "below": below, "holds_episode": _saves_episode(layers[-1])}
         # The rest of the row's last state is in the buffers, which the caller saves.
         outputs = key_tree(leaf.path for leaf in self._outcome.leaves)
         hidden = self._restored if self._last is None else trees.pruned(self._last, outputs)
         return saved if hidden is None else {**saved, "hidden": trees.moved(hidden.clone(), CPU)}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._env.load_state_dict(copy.deepcopy(saved["state_dict"]))
+        states = (saved["state_dict"], *saved["below"])
+        for layer, state in zip(_layers(self._env), states, strict=True):
+            layer.load_state_dict(copy.deepcopy(state))
         self._last, self._restored = None, saved.get("hidden")
 
     def _restart(
@@ -233,3 +239,16 @@ class TensorDictRow:
 def _is_torchrl(env: object) -> bool:
     envs = sys.modules.get("torchrl.envs")  # not imported here, since it is optional and slow
     return envs is not None and isinstance(env, envs.EnvBase)
+
+
+def _layers(env: Any) -> list[Any]:
+    """The state dict of TorchRL's `TransformedEnv` leaves out that of the env below it."""
+    transformed = _is_torchrl(env) and isinstance(env, sys.modules["torchrl.envs"].TransformedEnv)
+    return [env, *_layers(env.base_env)] if transformed else [env]
+
+
+def _saves_episode(env: Any) -> bool:
+    """TorchRL's default state dict has parameters and buffers, where few envs keep an episode."""
+    if not _is_torchrl(env):
+        return True
+    return not env.batch_locked or type(env).state_dict is not torch.nn.Module.state_dict

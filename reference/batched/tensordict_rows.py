@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vecspec.reference.batched import streams
-from vecspec.reference.batched.rows import ResetRequest
+from vecspec.reference.batched.rows import Held, ResetRequest
 from vecspec.reference.batched.schema import schema_of_batch
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_fields, tensor_views
@@ -75,9 +75,9 @@ class TensorDictRows:
         per_row = (arrays, request.seeds)
         self._engine.reset("reset", request.options, per_row=per_row, every_row=request.every_row)
 
-    def step(self, given: Sequence[bool], *, autoreset: bool) -> list[Tensor]:
+    def step(self, given: Sequence[bool], *, autoreset: bool, held: Held = ()) -> list[Tensor]:
         self._given[:] = given
-        self._engine.step(_STEPS[autoreset])
+        self._engine.step(Command.of("step", autoreset, held) if held else _STEPS[autoreset])
         self.ended = bool(self._ended.any())
         return self._outcome
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from vecspec.reference.batched.rows import selects_any
+from vecspec.reference.batched.rows import Held, selects_any
 from vecspec.reference.batched.schema import Schema, by_row, schema_of_row
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_views
@@ -82,9 +82,9 @@ class TensorDictRunner(Runner):
                 member.reset(masks, seed, options)
 
     @_in_plain_mode()
-    def step(self, autoreset: bool) -> None:
+    def step(self, autoreset: bool, held: Held = ()) -> None:
         for member, row in zip(self._each_member(), self.rows, strict=True):
-            self._ended[row] = member.step(autoreset)
+            self._ended[row] = row not in held and member.step(autoreset)
 
     @_in_plain_mode()
     def sample(self, seeds: Sequence[int]) -> None:

@@ -1,6 +1,7 @@
 """A `BatchedEnv` as a TorchRL ``EnvBase``. The only module of the reference that needs torchrl."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from vecspec.reference.batched import trees
 from vecspec.reference.batched.gymnasium_rows import GymnasiumRows
 from vecspec.reference.batched.keys import RESET, Key, as_path, key_tree
 from vecspec.reference.batched.layout import Leaf, Node, Stack, filtered, layout_of
-from vecspec.reference.batched.rows import Rows
+from vecspec.reference.batched.rows import Held, ResetKeywords, Rows
 from vecspec.reference.batched.sampling import bounds
 
 try:
@@ -26,6 +27,7 @@ except ModuleNotFoundError as error:
 if TYPE_CHECKING:
     from vecspec.reference.batched.env import BatchedEnv
 
+StepOthers = Callable[[TensorDictBase, Held], TensorDictBase]
 _ROLES = ("observation", "state", "action", "reward", "done")
 # torch cannot compare these, so a bounded spec of them could not check a value.
 _UNORDERED = (torch.uint16, torch.uint32, torch.uint64)
@@ -34,9 +36,14 @@ _UNORDERED = (torch.uint16, torch.uint32, torch.uint64)
 class TorchRLEnv(EnvBase):  # type: ignore[misc]
     """Supplies the rows' steps and resets. Everything around them is TorchRL's own."""
 
-    def __init__(self, env: "BatchedEnv", rows: Rows) -> None:
+    def __init__(self, env: "BatchedEnv", rows: Rows, step_others: StepOthers) -> None:
         super().__init__(device=env.device, batch_size=env.batch_size)
-        self._batched = env
+        self._batched, self._step_others = env, step_others
+        # The rows know their present action masks, and these specs do not. It is set on the
+        # instance because TorchRL refuses to transform the actions of a class that overrides it.
+        self.rand_action = env.rand_action
+        with suppress(AttributeError):
+            self._supports_set_state = all(env.get_attr("_supports_set_state"))
         self._given_to_reset = key_tree([RESET, *env.reset_keys, *env.state_keys])
         self._from_reset = key_tree(env.observation_keys + env.done_keys)
         self._from_step = key_tree(env.observation_keys + env.done_keys + env.reward_keys)
@@ -46,25 +53,25 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
 
     def _reset(self, tensordict: TensorDictBase | None, **kwargs: Any) -> TensorDictBase:
         given = None if tensordict is None else trees.only(tensordict, self._given_to_reset)
-        kwargs.pop("set_state", None)
-        return trees.only(self._batched.reset(given, **kwargs), self._from_reset)
+        seed, options = kwargs.pop("seed", None), kwargs.get("options")
+        if not kwargs.get("set_state"):
+            kwargs.pop("set_state", None)
+        if kwargs.keys() - {"options"}:
+            options = ResetKeywords(kwargs)
+        return trees.only(self._batched.reset(given, seed=seed, options=options), self._from_reset)
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        partial = tensordict.get("_step", None)
-        if partial is not None and not partial.all():
-            raise NotImplementedError(
-                'A BatchedEnv steps every row, so it cannot honour a "_step" mask, which '
-                "break_when_all_done=True sets. Use break_when_any_done=False."
-            )
-        return trees.only(self._batched.step(tensordict).get("next"), self._from_step)
+        held = _held_rows(tensordict)
+        outcome = trees.only(self._step_others(tensordict, held).get("next"), self._from_step)
+        if held:
+            skipped = trees.only(self._skip_tensordict(tensordict), self._from_step)
+            for row in held:
+                outcome[row].update_(skipped[row])
+        return outcome
 
     def _set_seed(self, seed: int | None) -> None:
         if seed is not None:
             self._batched.set_seed(seed)
-
-    def rand_action(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
-        # The rows know their present action masks, and these specs do not.
-        return self._batched.rand_action(tensordict)
 
     def state_dict(self, **_: Any) -> dict[str, Any]:
         return self._batched.state_dict()
@@ -90,6 +97,20 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             if name.startswith("_") or hasattr(type(self), name):
                 raise
         return getattr(self._batched, name)
+
+
+def _held_rows(tensordict: TensorDictBase) -> list[int]:
+    """The rows that a "_step" mask leaves out, as `break_when_all_done=True` does."""
+    mask = tensordict.get("_step", None)
+    if mask is None or mask.all():
+        return []
+    by_row = mask.reshape(len(mask), -1)
+    if (by_row.any(1) != by_row.all(1)).any():
+        raise NotImplementedError(
+            'A row steps as a whole, so a "_step" mask cannot leave out some of its elements. '
+            "Use break_when_any_done=False in place of break_when_all_done=True."
+        )
+    return list((~by_row[:, 0]).nonzero().flatten().tolist())
 
 
 def _specs_of(env: "BatchedEnv", rows: Rows) -> dict[str, Any]:
@@ -120,6 +141,8 @@ def _rows_own(env: "BatchedEnv", role: str, unbounded: Any) -> Any:
         each = env.get_attr(f"full_{role}_spec")
     except AttributeError:
         return unbounded
+    if not all(isinstance(spec, specs.TensorSpec) for spec in each):
+        return unbounded  # a batch as a row forwards the name, and answers with a list
     own: Any = torch.stack([spec.clone().to(env.device) for spec in each])
     for key in set(unbounded.keys(True, True)) - set(own.keys(True, True)):
         own[key] = unbounded[key]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from time import thread_time
-from typing import Any
+from typing import Any, NoReturn
 
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 
@@ -140,6 +140,17 @@ class Engine:
     @property
     def closed(self) -> bool:
         return not self._finalizer.alive
+
+    @property
+    def ready(self) -> bool:
+        """Whether the rows can be stepped."""
+        return not (self._refusal or self._needs_reset)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "this env holds buffers and processes, so it cannot be copied or pickled. "
+            "Build another, and give it this one's state_dict()"
+        )
 
     def become(self, runner_type: type[Runner]) -> None:
         """Hand the rows to another kind of runner, once it is known what they are."""

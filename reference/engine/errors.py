@@ -74,9 +74,12 @@ class Failure:
         # Keeps `except ValueError` around a step working, whichever process the row is in.
         with suppress(Exception):
             kind = original_type or pickle.loads(self.pickled_type)
-            if issubclass(kind, Exception) and not issubclass(kind, StopIteration | RowError):
-                both: type[RowError] = type("RowError", (RowError, kind), {"__module__": __name__})
-                error = both.__new__(both)
+            if issubclass(kind, RowError):  # the row is a batch itself
+                kind = kind.__bases__[-1]
+            if issubclass(kind, Exception) and not issubclass(kind, StopIteration):
+                both: Any = type("RowError", (RowError, kind), {"__module__": __name__})
+                # OSError lays its instances out in its own way, and lets no other class make them.
+                error = (OSError if issubclass(kind, OSError) else both).__new__(both)
                 error.args = (message,)
         error.row = self.row
         return error

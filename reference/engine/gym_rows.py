@@ -6,7 +6,7 @@ import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,17 @@ from vecspec.reference.engine.batch import Command, Engine
 from vecspec.reference.engine.gym_runner import Autoreset, Description, Extras, Plan
 from vecspec.reference.engine.leaves import ArrayLeaf
 from vecspec.reference.engine.memory import INPUTS, OUTPUTS, Field
-from vecspec.reference.engine.trees import Objects, Tree
+from vecspec.reference.engine.trees import Objects, Tree, row_reader
 
 FINALS = "finals"
 _STEPS = {mode: Command.of("step", int(mode)) for mode in Autoreset}
+
+
+class Exported(NamedTuple):
+    envs: Sequence[Any]
+    pending: Sequence[bool]
+    observations: Sequence[Any]
+    """The last of each row. Empty if the batch needs a reset."""
 
 
 class GymRows:
@@ -89,6 +96,18 @@ class GymRows:
             by_row[key[1]][key] = value
         return self._keep(self.engine.step("step", int(autoreset), per_row=(by_row,)))
 
+    def export(self) -> Exported:
+        """The envs themselves, and all that a batch of them needs in order to go on."""
+        envs, pending = zip(*self.gather("export"), strict=True)
+        rows = range(len(envs) if self.engine.ready else 0)
+        read = (row_reader(self.observations, self.buffers, row, self.objects) for row in rows)
+        return Exported(envs, pending, [observe() for observe in read])
+
+    def resume(self, exported: Exported) -> None:
+        if exported.observations:
+            per_row = (exported.observations, exported.pending)
+            self._keep(self.engine.reset("resume", per_row=per_row, every_row=True))
+
     def _keep(self, results: list[Extras]) -> list[Extras]:
         for extras in results:
             if extras and extras[2]:
@@ -96,13 +115,13 @@ class GymRows:
         return results
 
 
-def row_seeds(seed: Any, num_rows: int) -> list[int | None]:
-    """Give each row its seed: none, `seed + row` for a number, or its own from a list."""
+def row_seeds(seed: Any, num_rows: int, stride: int = 1) -> list[int | None]:
+    """Give each row its seed: none, `seed + row * stride` for a number, or its own from a list."""
     if seed is None:
         return [None] * num_rows
     if not isinstance(seed, Iterable) or getattr(seed, "ndim", None) == 0:
         first = _checked_seed(seed)
-        return list(range(first, first + num_rows))
+        return list(range(first, first + num_rows * stride, stride))
     seeds = [None if item is None else _checked_seed(item) for item in seed]
     if len(seeds) != num_rows:
         raise ValueError(f"got {len(seeds)} seeds for {num_rows} rows; give one for each row")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,10 @@ class GymRunner(Runner):
                 self._note(infos, "info", row, info)
         return self._extras(infos, {})
 
-    def step(self, autoreset: int, action_objects: Sequence[Objects] = ()) -> Extras:
+    def step(
+        self, autoreset: int, action_objects: Sequence[Objects] = (), held: Container[int] = ()
+    ) -> Extras:
+        """Step every row but those that are `held`, whose observations stay as they are."""
         if action_objects or self._action_objects:
             self._action_objects.clear()
             for objects in action_objects:
@@ -134,6 +138,9 @@ class GymRunner(Runner):
             self.rows, self.envs, self._write, self._read_actions()
         ):
             cursor[0] = row
+            if row in held:
+                rewards.append(0.0)
+                continue
             if pending and row in pending:
                 pending.remove(row)
                 (observation, info), reward = _pair(env.reset()), 0.0
@@ -156,6 +163,20 @@ class GymRunner(Runner):
                 self._note(infos, "info", row, info)
         self._store_rewards(*rewards)
         return self._extras(infos, final_infos) if infos or final_infos or self._objects else None
+
+    def step_some(self, held: Container[int]) -> Extras:
+        return self.step(Autoreset.DISABLED, (), held)
+
+    def export(self) -> list[tuple[Any, bool]]:
+        """Each env, and whether its autoreset is pending."""
+        return [(env, row in self._pending) for row, env in self.each()]
+
+    def resume(self, observations: Sequence[Any], pending: Sequence[bool]) -> Extras:
+        """Go on where the envs stood when they were exported."""
+        self._pending = set(compress(self.rows, pending))
+        for write, observation in zip(self._write, observations, strict=True):
+            write(observation)
+        return self._extras({}, {})
 
     def _ended(self, row: int, terminated: Any, truncated: Any) -> bool:
         terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")

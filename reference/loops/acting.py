@@ -9,6 +9,7 @@ import torch
 from tensordict import TensorDictBase
 
 from vecspec.reference.batched import trees
+from vecspec.reference.batched.interface import TensorDictEnv
 from vecspec.reference.batched.keys import Path, as_path, key_tree
 from vecspec.reference.batched.rollout import Policy
 from vecspec.reference.loops.env_protocol import LoopEnv, action_keys
@@ -24,6 +25,10 @@ class Actor:
         require_policy(policy)
         self._env = env
         self._action_paths = [as_path(key) for key in action_keys(env)]
+        # TorchRL keeps the last action in the state, where it would hide a policy that sets none.
+        read = [*getattr(env, "observation_keys", ()), *getattr(env, "state_keys", ())]
+        spent = set(self._action_paths) - set(map(as_path, read))
+        self._spent = None if isinstance(env, TensorDictEnv) else key_tree(spent)
         self._device = device
         self._outputs: TensorDictBase | None = None
         self.original = policy
@@ -32,6 +37,8 @@ class Actor:
     def act(self, state: TensorDictBase) -> TensorDictBase:
         if self.policy is None:
             return self._env.rand_action(state)
+        if self._spent:
+            state = trees.without(state, self._spent)
         given = state if self._device is None else trees.moved(state, self._device)
         chosen = self.policy(given)
         if not trees.is_group(chosen):

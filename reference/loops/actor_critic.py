@@ -75,11 +75,17 @@ class _Loop(Generator[TensorDictBase, int, None]):
         if self._closed:
             raise RuntimeError("The loop has been closed. Make a new one with env_loop.")
         num_steps = count("The number of steps sent to env_loop", num_steps)
+        made_in_inference_mode = torch.is_inference_mode_enabled()
         try:
             return self._run(num_steps)
         finally:
             # Cloned, lest a model that works in place disturb a graph that is still to be used.
-            self._state = tuple(part.detach().clone() for part in self._state)
+            # What is made in inference mode could not enter the graph of a later call.
+            with torch.inference_mode(False):
+                self._state = tuple(part.detach().clone() for part in self._state)
+                if self._current is not None and made_in_inference_mode:
+                    self._current = snapshot(self._current)
+                    self._just_reset = self._just_reset.clone()
 
     def throw(
         self, error: Any, value: Any = None, traceback: TracebackType | None = None, /

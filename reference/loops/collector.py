@@ -14,7 +14,7 @@ from tensordict.nn import InteractionType, set_interaction_type
 
 from vecspec.reference.batched.interface import TensorDictEnv
 from vecspec.reference.batched.rollout import Policy
-from vecspec.reference.batched.snapshot import check_seal, sealed
+from vecspec.reference.batched.snapshot import check_seal, holds_episodes, sealed
 from vecspec.reference.batched.streams import usable_device
 from vecspec.reference.loops.acting import Actor, fitting_weights, weights_of
 from vecspec.reference.loops.endings import Endings, Rows
@@ -274,8 +274,8 @@ class Collector:
     def load_state_dict(self, state_dict: Mapping[str, Any], *, reset: bool | None = None) -> None:
         """Go on from a `state_dict`, in the middle of its episodes unless `reset` is true.
 
-        That is only right if the env's own state dict holds those episodes. vecspec's envs save
-        them, and most others do not, so by default the others are reset.
+        That is only right if the env's own state dict holds those episodes. By default the rows
+        are reset unless that is certain.
         """
         self._require_open()
         check_seal(state_dict, "Collector", *_SAVED)
@@ -296,7 +296,7 @@ class Collector:
         self._traj_ids = state_dict["traj_ids"].numpy(force=True).copy()
         self._traj_lengths = state_dict["traj_lengths"].numpy(force=True).copy()
         if reset is None:
-            reset = not isinstance(self._env, TensorDictEnv)
+            reset = not (isinstance(self._env, TensorDictEnv) and holds_episodes(state_dict["env"]))
         if not reset and state_dict["state"] is not None:
             self._state = state_dict["state"].clone()
 

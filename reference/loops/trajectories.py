@@ -80,7 +80,11 @@ def _pick_objects(node: Any, index: tuple[torch.Tensor, ...], mask: torch.Tensor
         picked = zip(zip(*index, strict=True), mask, strict=True)
         return torch.stack([_pick_objects(node, at, real) for at, real in picked])
     frame = node[tuple(int(at) for at in index)]
-    return frame if mask else NonTensorData(data=None, batch_size=frame.batch_size)
+    return (
+        frame
+        if mask
+        else NonTensorData(data=None, batch_size=frame.batch_size, device=frame.device)
+    )
 
 
 def _pick_lazy(

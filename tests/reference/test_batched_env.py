@@ -1,5 +1,6 @@
 """BatchedEnv on Gymnasium rows."""
 
+import copy
 import io
 import re
 import threading
@@ -285,3 +286,11 @@ def test_an_envs_own_state_dict_is_used_under_its_wrappers():
         env.load_state_dict(saved)
         rest = env.rollout(9, auto_reset=False, tensordict=state)
     assert rest["next", "observation"][0, :, 1].tolist() == [2, 3]
+
+
+def test_a_copy_is_refused_with_the_way_out():
+    with (
+        BatchedEnv(cartpoles(2), num_workers=0) as env,
+        pytest.raises(TypeError, match="state_dict"),
+    ):
+        copy.deepcopy(env)

@@ -12,7 +12,7 @@ from tensordict.nn import TensorDictModule, TensorDictSequential
 
 from batched_gym_rows import Echo, cartpoles
 from batched_rows import assert_same, squads
-from vecspec.reference import BatchedEnv
+from vecspec.reference import BatchedEnv, Collector
 
 envs = pytest.importorskip("torchrl.envs")
 mocks = pytest.importorskip("torchrl.testing.mocking_classes")
@@ -133,15 +133,13 @@ def test_as_torchrl_has_the_rows_bounds_and_attributes():
         wrapper = env.as_torchrl()
         assert wrapper.action_spec.space.high.tolist() == [[2], [2]] and wrapper.g == [10, 10]
         assert wrapper.observation_spec["info", "absent"].shape == (2, 1)
-        with pytest.raises(NotImplementedError, match="_step"):
-            wrapper.step(wrapper.rand_action(wrapper.reset()).set("_step", torch.arange(2) > 0))
         del wrapper
         gc.collect()
         assert env.rollout(1).batch_size == (2, 1)
 
 
 def test_as_torchrl_runs_under_transforms_an_lstm_and_a_collector():
-    from torchrl.collectors import Collector
+    from torchrl import collectors
     from torchrl.modules import LSTMModule
 
     lstm = LSTMModule(input_size=4, hidden_size=3, in_key="observation", out_key="features")
@@ -149,7 +147,7 @@ def test_as_torchrl_runs_under_transforms_an_lstm_and_a_collector():
     transforms = envs.Compose(envs.InitTracker(), envs.StepCounter(), lstm.make_tensordict_primer())
     batched = in_process(cartpoles(2, 3))
     env = envs.TransformedEnv(batched.as_torchrl(), transforms)
-    collector = Collector(
+    collector = collectors.Collector(
         env, TensorDictSequential(lstm, head), frames_per_batch=12, total_frames=12
     )
     collector.set_seed(0)
@@ -161,3 +159,96 @@ def test_as_torchrl_runs_under_transforms_an_lstm_and_a_collector():
     )
     with pytest.raises(gym.error.ClosedEnvironmentError):
         batched.reset()
+
+
+@pytest.mark.parametrize("name", ["cartpole", "transformed"])
+def test_as_torchrl_holds_ended_rows_until_all_are_done(name):
+    ours, theirs = PAIRS[name]
+    serial = envs.SerialEnv(len(theirs), theirs)
+    actions = serial.full_action_spec.zero()
+    actions["action"][0] = 1
+
+    def roll(env):
+        policy = lambda tensordict: tensordict.update(actions.clone())  # noqa: E731
+        return env.rollout(12, policy, break_when_any_done=False, break_when_all_done=True)
+
+    expected = roll(serial)
+    serial.close()
+    with in_process(ours) as env:
+        assert_same(roll(env.as_torchrl()), expected)
+
+
+@pytest.mark.parametrize("rows", [cartpoles(9, 9), [counted] * 2])
+def test_a_step_mask_advances_only_its_rows(rows):
+    with in_process(rows) as env, in_process(rows) as twin:
+        wrapper, ones = env.as_torchrl(), env.rand_action().apply(torch.ones_like)
+        first = wrapper.reset(seed=0).update(ones)
+        held = wrapper.step(first.clone().set("_step", torch.tensor([False, True])))["next"]
+        assert torch.equal(held["observation"][0], first["observation"][0])
+        once = twin.step(twin.reset(seed=0).update(ones))["next", "observation"]
+        after = wrapper.step(first)["next", "observation"]
+    assert torch.equal(after[0], once[0]) and torch.equal(held["observation"][1], once[1])
+
+
+def test_a_step_mask_cannot_split_a_row():
+    with in_process(NATIVE["batched"]) as env:
+        wrapper = env.as_torchrl()
+        given = wrapper.rand_action(wrapper.reset()).set("_step", torch.eye(2, dtype=torch.bool))
+        with pytest.raises(NotImplementedError, match="steps as a whole"):
+            wrapper.step(given)
+
+
+def test_a_transform_may_change_the_actions_of_as_torchrl():
+    with in_process([partial(gym.make, "Pendulum-v1")] * 2) as env:
+        discrete = envs.TransformedEnv(env.as_torchrl(), envs.ActionDiscretizer(num_intervals=3))
+        assert set(discrete.rollout(5)["action"].flatten().tolist()) <= {0, 1, 2}
+
+
+def test_a_reset_gives_a_stateless_row_its_parameters_and_on_request_its_state():
+    with in_process([envs.PendulumEnv] * 2) as env:
+        wrapper = env.as_torchrl()
+        state = wrapper.reset(envs.PendulumEnv.gen_params(g=3.0, batch_size=[2]).clone())
+        assert state["params", "g"].tolist() == [3, 3]
+        state["th"] = torch.tensor([0.25, 0.5])
+        assert wrapper.reset(state.clone(), set_state=True)["th"].tolist() == [0.25, 0.5]
+        assert wrapper.reset(state.clone())["th"].tolist() != [0.25, 0.5]
+
+
+def test_gymnasium_rows_refuse_reset_keywords():
+    with in_process(cartpoles(2)) as env, pytest.raises(TypeError, match=r"start.*options="):
+        env.as_torchrl().reset(start=4)
+
+
+@pytest.mark.parametrize("face", [lambda env: env, BatchedEnv.as_torchrl])
+def test_batches_as_rows_get_distinct_streams(face):
+    with in_process([lambda: face(in_process(cartpoles(9, 9)))] * 2) as env:
+        starts = env.as_torchrl().reset(seed=0)["observation"].flatten(0, 1)
+        assert len(starts.unique(dim=0)) == env.set_seed(0) == 4
+
+
+def test_a_state_dict_restores_the_env_below_a_rows_transforms():
+    with in_process([counted] * 2) as env:
+        ones = env.rand_action().apply(torch.ones_like)
+        _, state = env.step_and_maybe_reset(env.reset().update(ones))
+        saved = env.state_dict()
+        env.reset()
+        env.load_state_dict(saved)
+        assert env.step(state.update(ones))["next", "observation"].tolist() == [[2], [2]]
+
+
+def test_a_loaded_collector_resets_rows_that_may_not_have_saved_their_episode():
+    def make():
+        rows = [partial(wrapped, env_fn) for env_fn in cartpoles(50)]
+        return Collector(in_process(rows, is_init=True), frames_per_batch=3)
+
+    with make() as first, make() as second:
+        next(first)
+        second.load_state_dict(first.state_dict())
+        batch = next(second)
+    assert batch["is_init"][0, 0] and batch["collector", "traj_ids"].tolist() == [[1, 1, 1]]
+
+
+def test_a_collector_on_torchrl_notices_a_policy_that_stops_acting():
+    actions = [{"action": torch.zeros(2, dtype=torch.long)}, {}]
+    with in_process(cartpoles(9, 9)) as env, pytest.raises(KeyError, match="set no action"):
+        next(Collector(env.as_torchrl(), lambda it: it.update(actions.pop(0)), frames_per_batch=4))

@@ -83,7 +83,8 @@ def test_by_default_the_caller_steps_the_first_slice(two_cores):
     with GymVectorEnv(counters(*[5] * 9)) as env:
         assert [pid == os.getpid() for pid in env.call("pid")] == [True] * 5 + [False] * 4
         with pytest.raises(AttributeError, match="num_workers=0"):
-            env.envs  # noqa: B018
+            env.envs[-1].row = 0
+        assert env.envs[0].row == 0
 
 
 def test_by_default_a_few_light_rows_start_no_worker(two_cores, monkeypatch):

@@ -271,3 +271,18 @@ def test_a_bad_number_of_steps_and_a_closed_loop_are_refused():
     loop.close()
     with pytest.raises(RuntimeError, match="closed"):
         loop.send(1)
+
+
+def test_a_call_in_inference_mode_leaves_the_next_one_its_gradients():
+    cell = torch.nn.GRUCell(1, 3)
+
+    def model(observation, state):
+        hidden = cell(observation, state[0])
+        return hidden, hidden[:, 0], (hidden,)
+
+    with tickers((2, 9)) as env:
+        loop = env_loop(env, model, initial_state=(torch.zeros(2, 3),))
+        with torch.inference_mode():
+            loop.send(2)
+        loop.send(2)["value"].sum().backward()
+    assert cell.weight_hh.grad.any()

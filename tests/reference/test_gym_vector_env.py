@@ -1,5 +1,6 @@
 import array
 import copy
+import pickle
 import threading
 from contextlib import closing
 from functools import partial
@@ -304,3 +305,37 @@ def test_attributes_calls_and_close_reach_the_rows_in_order(num_workers, tmp_pat
         assert env.step([0, 0, 0])[2].tolist() == [True, False, True]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "2"]
     assert "autoreset_mode" not in Counter.metadata
+
+
+@anywhere
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_by_itself_with_a_pending_autoreset(duplicate, num_workers):
+    actions, mask = np.zeros(2, np.int64), {"reset_mask": np.array([False, True])}
+
+    def go_on(env):
+        return [env.reset(options=mask), *(env.step(actions) for _ in range(3))]
+
+    with GymVectorEnv(counters(2, 5), num_workers=num_workers) as env:
+        env.reset(seed=0)
+        assert [env.step(actions)[2][0] for _ in range(2)] == [False, True]
+        with duplicate(env) as twin:
+            theirs = go_on(twin)
+        assert_same(go_on(env), theirs)
+
+
+def test_a_copy_of_an_env_that_was_never_reset_needs_a_reset():
+    with local(counters(2)) as env, copy.deepcopy(env) as twin, pytest.raises(ResetNeeded):
+        twin.step(np.zeros(1, np.int64))
+
+
+@anywhere
+@pytest.mark.parametrize("kind", [FileNotFoundError, TimeoutError, KeyError, AttributeError])
+def test_a_rows_error_keeps_its_class(kind, num_workers):
+    class Failing(Counter):
+        def fail(self):
+            raise kind("no level")
+
+    with GymVectorEnv([Failing], num_workers=num_workers) as env:
+        with pytest.raises(kind, match=r"row 0.*no level") as caught:
+            env.call("fail")
+        assert isinstance(caught.value, RowError)

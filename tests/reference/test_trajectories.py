@@ -83,3 +83,8 @@ def test_a_batch_without_time_or_without_ids_and_flags_is_refused():
         split_trajectories(TensorDict())
     with pytest.raises(KeyError, match="neither"):
         split_trajectories(frames([0]).exclude("collector"))
+
+
+def test_non_tensor_entries_are_padded_in_a_batch_with_a_device():
+    batch = frames([[0, 0, 1]]).to("cpu").set_non_tensor("note", "a")
+    assert split_trajectories(batch)["note"] == [["a", "a"], ["a", None]]
