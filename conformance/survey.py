@@ -194,7 +194,12 @@ def _plain_steps(rig: Rig) -> Profile:
         slow = time.monotonic() - started > SLOW_SECONDS
         cost["slow_start"] = slow or bool(descendants() - before)
 
+    def look_for_workers(run: Run) -> None:
+        cost["slow_start"] = bool(descendants() - before)
+
     run, raised = _try(rig, LIVE, [Reset(11), *steps(4)], measure)
+    if cost.get("slow_start") is False and rig.profile.traits.slow_start is None:
+        _try(rig, LIVE * 2, [Reset(11)], look_for_workers)  # only a wider batch may start them
     profile = learn(rig.profile, **cost)
     if raised:
         return profile

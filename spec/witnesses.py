@@ -38,7 +38,12 @@ def wild_actions() -> Program:
 
 def interleavings() -> Program:
     """Every order of three kinds of call, on rows at every stage inside and outside the masks."""
-    kinds: tuple[Call, ...] = (Step(), Reset(rows=(0, 1, 2)), Reset(seed=40, rows=(3, 4, 5)), Reset())
+    kinds: tuple[Call, ...] = (
+        Step(),
+        Reset(rows=(0, 1, 2)),
+        Reset(seed=40, rows=(3, 4, 5)),
+        Reset(),
+    )
     orders = itertools.product(kinds, repeat=3)
     # The steps between two orders vary in number, so that the rows meet each at other stages.
     calls = (call for n, order in enumerate(orders) for call in (*order, *steps(1 + n % 3)))

@@ -24,7 +24,13 @@ from vecspec.reference.engine.errors import (
     name_rows,
 )
 from vecspec.reference.engine.memory import Buffers, Field, Layout, SharedFile, private_block
-from vecspec.reference.engine.placement import count_slices, looks_heavy, split, usable_cores
+from vecspec.reference.engine.placement import (
+    count_slices,
+    looks_heavy,
+    may_spin,
+    split,
+    usable_cores,
+)
 from vecspec.reference.engine.runner import NO_ROW, Runner
 from vecspec.reference.engine.shipping import dumps
 
@@ -345,7 +351,7 @@ class Engine:
         return parcels
 
     def _start(self, parcels: list[tuple[range, bytes]], processes: int) -> None:
-        spin = processes <= usable_cores()
+        spin = may_spin(processes)
         self._resources.crew.start(parcels, self._file(), spin=spin, threads=self._threads)
 
     def _start_constructors(self) -> None:

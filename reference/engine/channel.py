@@ -13,7 +13,7 @@ from time import perf_counter
 
 _HEADER = struct.Struct("<Q")
 _FIRST_READ = 4096
-_SPIN_SECONDS = 300e-6
+_SPIN_SECONDS = 2e-3
 _LONGEST_REST = 256
 
 
@@ -43,8 +43,8 @@ class Channel:
     def spin(self) -> bool:
         """Watch briefly for a message, which spares the cost of sleeping and being woken.
 
-        A spin that fails has wasted a core that the peer or a policy may have needed, so each
-        failure in a row doubles the number of waits that go without one.
+        It yields the core between looks, since the peer may be waiting for that very core. A spin
+        that fails was wasted, so each failure in a row doubles the waits that go without one.
         """
         ready = self.ready
         if ready():
@@ -59,6 +59,7 @@ class Channel:
             if ready():
                 self._next_rest //= 2
                 return True
+            os.sched_yield()
         self._rest = self._next_rest
         self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)
         return False

@@ -46,18 +46,19 @@ def snapshot(value: Any) -> Any:
 
 def pack(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Columns:
     """Arrange the infos of `rows` by key."""
+    keys = tuple(infos[0]) if infos else ()
+    if all(tuple(info) == keys for info in infos):  # the usual case, turned in one go
+        by_key = zip(keys, zip(*map(dict.values, infos), strict=True), strict=True)
+        return {key: (rows, *_pack_values(rows, values)) for key, values in by_key}
     columns: Columns = {}
     for key in dict.fromkeys([key for info in infos for key in info]):
-        try:
-            having, values = rows, [info[key] for info in infos]
-        except KeyError:
-            having = [row for row, info in zip(rows, infos, strict=True) if key in info]
-            values = [info[key] for info in infos if key in info]
+        having = [row for row, info in zip(rows, infos, strict=True) if key in info]
+        values = [info[key] for info in infos if key in info]
         columns[key] = (having, *_pack_values(having, values))
     return columns
 
 
-def _pack_values(rows: list[int], values: list[Any]) -> tuple[str, Any]:
+def _pack_values(rows: list[int], values: Sequence[Any]) -> tuple[str, Any]:
     kinds = set(map(type, values))
     code = _NUMBER_CODES.get(type(values[0]))
     if code and len(kinds) == 1:

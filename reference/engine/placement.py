@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-# Below this many light rows to a process, signalling costs about what the split saves, and a
-# worker's start would be all that a short-lived env noticed.
+# Below this many light rows to a process, signalling costs about what the split saves. A batch of
+# this many is split all the same: that loses microseconds, and wins half if its steps are slow.
 _LIGHT_ROWS_PER_SLICE = 4
 _HEAVY_CONSTRUCTOR_SECONDS = 0.003
 _LIGHT_IMPORT_SECONDS = 0.05
@@ -17,11 +17,17 @@ _LIGHT_IMPORT_SECONDS = 0.05
 
 def usable_cores(root: Path = Path("/")) -> int:
     """Count the cores that this process may keep busy, by its affinity and its cgroup quota."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
-    return max(1, math.floor(min([cores, *_quotas(root)]) + 0.5))
+    return max(1, math.floor(min([_allowed_cores(), *_quotas(root)]) + 0.5))
+
+
+def may_spin(processes: int, root: Path = Path("/")) -> bool:
+    """One process too many can yield its core to another. Under a quota it would use that up."""
+    cores = usable_cores(root)
+    return processes <= cores + (cores == _allowed_cores())
+
+
+def _allowed_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _quotas(root: Path) -> list[float]:
@@ -56,7 +62,8 @@ def looks_heavy(env: object, num_rows: int, constructor_seconds: float, *, impor
 
 def count_slices(num_rows: int, cores: int, *, heavy: bool) -> int:
     """Choose how many processes share the rows."""
-    most = max(1, min(cores, num_rows if heavy else num_rows // _LIGHT_ROWS_PER_SLICE))
+    full = num_rows // _LIGHT_ROWS_PER_SLICE
+    most = min(cores, num_rows if heavy else max(full, 2 if full else 1))
     # The largest slice sets the pace, so use no more processes than that size needs.
     return math.ceil(num_rows / math.ceil(num_rows / most))
 

@@ -79,6 +79,7 @@ def main(*numbers: int) -> None:
     for descriptor in (given.incoming, given.outgoing, given.file):
         os.set_inheritable(descriptor, False)
     _end_with(given.caller, tied=bool(given.tied))
+    _never_preempt()
     file = SharedFile(given.file)
     link = memoryview(file.map(0, given.buffers_offset))[given.link_offset :][:LINK_BYTES]
     channel = open_channel(
@@ -98,7 +99,7 @@ def main(*numbers: int) -> None:
 
 
 def _serve(channel: Channel, service: _Service) -> None:
-    name = ""
+    name, last_step, step_args = "", None, ()
     while name != "close":
         if not channel.spin():
             while not channel.wait(_IDLE_SECONDS):
@@ -107,7 +108,9 @@ def _serve(channel: Channel, service: _Service) -> None:
         service.cursor[0] = NO_ROW
         name = "unpickling its arguments"
         try:
-            name, args = pickle.loads(request)
+            name, args = ("step", step_args) if request == last_step else pickle.loads(request)
+            if name == "step" and len(args) == 1:  # only a mode, and the same call after call
+                last_step, step_args = request, args
             owner = service if name in ("load", "construct", "attach") else service.runner
             result = getattr(owner, name)(*args)
             service.cursor[0] = NO_ROW
@@ -129,6 +132,13 @@ def _pickle_result(result: Any) -> bytes:
                 f"the result cannot be sent from a worker ({error}). "
                 "Return values that can be pickled, or pass num_workers=0"
             ) from error
+
+
+def _never_preempt() -> None:
+    """A worker that took the caller's core on waking would run before the others are signalled."""
+    with suppress(AttributeError, OSError):  # only Linux has this policy
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _end_with(caller: int, *, tied: bool) -> None:

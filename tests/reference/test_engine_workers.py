@@ -113,7 +113,14 @@ def test_by_default_constructors_that_fail_only_in_a_worker_stay_in_the_caller(t
 
 @pytest.mark.parametrize(
     ("rows", "cores", "heavy", "slices"),
-    [(1, 8, True, 1), (2, 8, True, 2), (7, 8, False, 1), (16, 64, False, 4), (16, 7, True, 6)],
+    [
+        (1, 8, True, 1),
+        (2, 8, True, 2),
+        (3, 8, False, 1),
+        (4, 8, False, 2),
+        (16, 64, False, 4),
+        (16, 7, True, 6),
+    ],
 )
 def test_no_more_processes_are_used_than_can_help(rows, cores, heavy, slices):
     assert placement.count_slices(rows, cores, heavy=heavy) == slices
@@ -145,6 +152,14 @@ def test_cores_are_limited_by_affinity_and_quota(files, cores, tmp_path, monkeyp
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert placement.usable_cores(tmp_path) == cores
+
+
+def test_one_process_too_many_may_spin_unless_a_quota_pays_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(4)), raising=False)
+    assert [placement.may_spin(n, tmp_path) for n in (5, 6)] == [True, False]
+    (tmp_path / "sys/fs/cgroup").mkdir(parents=True)
+    (tmp_path / "sys/fs/cgroup/cpu.max").write_text("200000 100000\n")
+    assert [placement.may_spin(n, tmp_path) for n in (2, 3)] == [True, False]
 
 
 def test_each_region_is_contiguous_and_aligned():
