@@ -105,7 +105,7 @@ def final_observation_survives_reuse(bench: Bench) -> None:
     "ownership/observations-survive-reuse",
     SHOULD,
     needs=[needs.SAME_OBSERVATIONS],
-    answers_for=on(Quirk.REUSES_ARRAYS, Channel.OBSERVATION, Channel.KEPT),
+    answers_for=on(Quirk.REUSES_ARRAYS, Channel.OBSERVATION, Channel.KEPT, Channel.RAISED),
 )
 def observations_survive_reuse(bench: Bench) -> None:
     """Returned observations are not views of an array that the sub-env goes on writing to.

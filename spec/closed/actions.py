@@ -65,6 +65,10 @@ class Actions:
     def act(self, rows: Iterable[int], tick: int, variant: int = 0, tended: bool = False) -> Act:
         return Act(tuple(self.pick(row, tick, variant) for row in rows), tended)
 
+    def some(self, count: int) -> list[Any]:
+        """As many unlike actions, or all that there are."""
+        return list({Act((action,)).digest: action for action in self._pool}.values())[:count]
+
     def other_than(self, action: Any) -> Any:
         return next((other for other in self._pool if difference(action, other)), action)
 

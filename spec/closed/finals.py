@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from vecspec.spec.closed import landmarks, runs
+from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import Part, distance, gaps
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Breach, Ending, Point, Recording, point_of
@@ -15,6 +16,8 @@ from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.trees import difference, leaves
+
+_HELD_STEPS = 210
 
 
 class Final(NamedTuple):
@@ -76,24 +79,58 @@ def implausible(lab: Lab) -> Breach | None:
     def first(among: list[Final], test: Callable[[Final], bool], least: int = 2) -> Final | None:
         return among[0] if len(among) >= least and all(map(test, among)) else None
 
+    def keeps_time(final: Final) -> bool:
+        before = counter and counter.reads(final.previous)
+        return bool(counter and before is not None and counter.reads(final.point) == before + 1)
+
+    def is_previous(final: Final) -> bool:
+        return not distance(final.point, final.previous)
+
     copies = [final for final in finals if is_next(final)]
     suspects = {
         "is the first one of the next episode": (
             (copies[0] if rich and len(copies) >= min(2, len(finals)) > 0 else None)
-            or first(left_start(finals if same_step else cut), is_next, least=3)
-            or first(left_start(cut), is_next, least=6)
+            or _unless_a_limit_tells(lab, same_step and first(left_start(finals), is_next, least=3))
+            or first(left_start(cut), is_next, least=6 if same_step else 3)
         ),
         "is the observation from before the last step": moves
-        and first(finals if timed or counter else cut, lambda f: not distance(f.point, f.previous)),
+        and (
+            first(finals if timed else cut, is_previous)
+            or _unless_chosen(lab, run, finals if counter and first(finals, is_previous) else [])
+        ),
         "is all zeros": bool(steps)
         and all(new.point.any() for _, new in steps)
-        and first(cut, lambda final: not final.point.any()),
+        and first(cut, lambda final: not final.point.any() and not keeps_time(final)),
         "was returned before": len(set(points)) == len(points) >= 30 and _recycled(run, finals),
     }
     for what, final in suspects.items():
         if final:
             return run.breach(final.ending.tick, final.ending.row, f"the final observation {what}")
-    return _wrong_time(run, finals, counter) or (_stale_leaf(lab, run, finals) if rich else None)
+    return _wrong_time(lab, run, finals) or (_stale_leaf(lab, run, finals) if rich else None)
+
+
+def _unless_a_limit_tells(lab: Lab, suspect: Final | bool | None) -> Final | None:
+    """Every terminal state may look like the start. A held action may reach the time limit."""
+    if not isinstance(suspect, Final):
+        return None
+    for action in [] if suspect.truncated or lab.traits.slow_start else lab.actions.some(4):
+        run = lab.attempt([Reset(lab.seed), *[Act((action,) * len(lab.rows))] * _HELD_STEPS])
+        ends = (seen for frame in run.frames for seen in frame.rows if seen.final is not None)
+        if any(distance(point_of(seen.final), seen.point) for seen in ends):
+            return None
+    return suspect
+
+
+def _unless_chosen(lab: Lab, run: Recording, finals: list[Final]) -> Final | None:
+    """An action that means "stop" may leave the state as it is."""
+    for tick, row in ((final.ending.tick, final.ending.row) for final in finals[:4]):
+        call = run.frames[tick].call
+        assert isinstance(call, Act)
+        for action in lab.actions.some(2 if lab.traits.slow_start else 6):
+            other = lab.attempt([*run.script[:tick], call.with_actions({row: action})])
+            if row not in other.frames[-1].ended:
+                return None
+    return finals[0] if finals else None
 
 
 def _recycled(run: Recording, finals: list[Final]) -> Final | None:
@@ -111,17 +148,20 @@ def _recycled(run: Recording, finals: list[Final]) -> Final | None:
         if f.truncated and seen.get(f.point.tobytes(), f.ending.tick) < f.ending.tick - 1
     ]
     earlier: dict[bytes, Final] = {}
-    old += [f for f in finals if f.truncated and earlier.setdefault(f.point.tobytes(), f) is not f]
+    again = [f for f in finals if f.truncated and earlier.setdefault(f.point.tobytes(), f) is not f]
+    old += again if len(earlier) > 1 else []  # the end of the data may be one state for all
     return old[0] if len(old) > 1 else None
 
 
-def _wrong_time(
-    run: Recording, finals: list[Final], counter: landmarks.Clock | None
-) -> Breach | None:
-    for final in finals if counter else ():
-        assert counter is not None
+def _wrong_time(lab: Lab, run: Recording, finals: list[Final]) -> Breach | None:
+    if (counter := landmarks.clock(lab)) is None:
+        return None
+    rewound = [final for final in finals if counter.reads(final.point) == 0 and final.point.any()]
+    jumps = [landmarks.jumped_to_a_start(lab, final.previous, final.point) for final in rewound]
+    restarted = any(jumps) and all(landmarks.region(lab).holds(final.point) for final in rewound)
+    for final in finals:
         now, before = counter.reads(final.point), counter.reads(final.previous)
-        judged = final.truncated or (now == 0 and final.point.any())
+        judged = restarted if now == 0 and final.point.any() else final.truncated
         if judged and before is not None and now != before + 1:
             message = (
                 f"number {counter.place} of the observation counts the steps. "

@@ -6,6 +6,7 @@ learnt from episodes that an explicit reset began, and then expected of the othe
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import Part, distance
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Breach, Ending, Point, Recording, Seen
-from vecspec.spec.closed.repeating import own_parts
+from vecspec.spec.closed.repeating import compare, own_parts
 from vecspec.spec.closed.session import Session
 from vecspec.spec.closed.starts import Region, start_region, starts_are_rich
 from vecspec.spec.finding import NotExercised
@@ -156,23 +157,47 @@ def time_limits(lab: Lab, steps: int) -> dict[int, int]:
     return {row: seen[0] for row, seen in lengths.items()} if steady and enough else {}
 
 
+def jumped_to_a_start(lab: Lab, before: Point, after: Point) -> bool:
+    """Whether more than the clock went back to its start. A phase or an hour wraps by itself."""
+    box, counter = region(lab), clock(lab)
+    rewound = before.copy()
+    if counter and counter.place < len(rewound):
+        rewound[counter.place] = counter.start
+    return box.holds(after) and not box.holds(rewound)
+
+
 def silent_restart(lab: Lab) -> Breach | None:
     """A row that jumps back among the starts with no flag set, where its steps draw nothing.
 
-    A clock that wraps or a respawn looks the same, so the observation must be the very one that an
-    explicit reset would have returned.
+    A new serve or a respawn looks the same. So the observation must be the very one that an
+    explicit reset would have returned, and so must all that follows it.
     """
     run, box = runs.main(lab), region(lab)
     if not (starts_are_rich(lab) and streams.per_row(lab)):
         return None
-    following = lab.play([Reset(lab.seed), Reset()])
+    following, jumps = lab.play([Reset(lab.seed), Reset()]), []
     for row in run.rows:
-        for tick, frame in enumerate(run.frames[1:], 1):
-            seen = frame.rows[row]
-            if seen.ended:
+        episode = itertools.takewhile(
+            lambda seen: not seen.ended, (f.rows[row] for f in run.frames)
+        )
+        for tick, seen in enumerate(episode):
+            if (
+                tick
+                and box.holds(seen.point)
+                and not distance(following.at(1, row).point, seen.point)
+            ):
+                jumps += [(tick, row)] * (tick > 1)  # at once, it is just a draw at every step
                 break
-            if box.holds(seen.point) and not distance(following.at(1, row).point, seen.point):
-                late = tick + 1 < len(run.frames) and run.at(tick + 1, row).ended
-                when = "its flag comes a step later" if late else "no flag says so"
-                return run.breach(tick, row, f"the row has begun its next episode, and {when}")
-    return None
+    for tick, row in jumps:
+        if tick + 1 < len(run.frames) and run.at(tick + 1, row).ended:
+            message = "the row has begun its next episode, and its flag comes a step later"
+            return run.breach(tick, row, message)
+    # A score or a time limit that went on would end the episode at another call.
+    ending_rows = {ending.row for ending in run.endings(lab.traits.autoreset)}
+    jumps = [(tick, row) for tick, row in jumps if row in ending_rows or not ending_rows]
+    for tick, row in jumps:
+        other = lab.play([*run.script[:tick], Reset(), *run.script[tick + 1 :]])
+        if compare(lab, run, other, [row], start=tick + 1):
+            return None
+    message = "the row has begun its next episode, and no flag says so"
+    return run.breach(*jumps[0], message) if jumps else None

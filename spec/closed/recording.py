@@ -44,7 +44,7 @@ def condense(value: Any) -> Any:
 
 def point_of(value: Any) -> Point:
     if isinstance(value, _NUMBERS) and value.dtype.kind in "biuf":
-        return np.asarray(value, np.float64).ravel()
+        return np.asarray(value, np.float64).ravel() + 0.0  # so that -0.0 has the bytes of 0.0
     if isinstance(value, dict | list | tuple):
         return np.concatenate([np.empty(0), *map(point_of, leaves(value))])
     number = value if isinstance(value, int | float) else zlib.crc32(repr(value).encode())

@@ -85,6 +85,9 @@ def _ends_again(lab: Lab, run: Recording, endings: list[Ending]) -> Breach | Non
     for ending in endings:
         following = run.frames[ending.following + 1 : ending.following + 5]
         if len(following) > 2 and all(ending.row in frame.ended for frame in following):
+            tried = (lab.attempt([Reset(lab.seed + n), f.call]) for n, f in enumerate(following))
+            if any(ending.row in first.frames[-1].ended for first in tried):
+                continue  # the action that is held down ends any episode at once
             message = f"the row {ending.kind} at call {ending.tick + 1}, and goes on ending"
             return run.breach(ending.following + 1, ending.row, message)
     return None
@@ -150,20 +153,44 @@ def _draws_alike(
     """Whether the stream stands at the explicit reset where it stands at the autoreset."""
     if not streams.is_random(lab):
         return True
-    if lab.traits.autoreset is Autoreset.NEXT_STEP and streams.per_row(lab):
-        return True
     if not gaps:
         return True
+    tick, row, waits = ending.following, ending.row, lab.traits.autoreset is Autoreset.NEXT_STEP
+
+    def moved(first: Script, second: Script) -> bool:
+        ours, theirs = (streams.position(lab, script, run.num_envs) for script in (first, second))
+        return streams.moved(lab, ours, theirs, [row])
+
+    level = not moved(run.script[: tick + 1], other.script[: tick + 1])
+    if waits and streams.per_row(lab):
+        # A simulator may step all rows, noise and all, before it overwrites those that restart.
+        return level or not streams.steps_draw(lab)
     if streams.steps_draw(lab):
         return False
-    if gaps[0].tick > ending.following:
+    if gaps[0].tick > tick:
+        return level
+    if moved(run.script[: ending.began + 1], run.script[: ending.tick]):
+        return False  # this very episode has drawn
+    return level or _owes_nothing_to_the_last_step(lab, run, other, ending)
+
+
+def _owes_nothing_to_the_last_step(
+    lab: Lab, run: Recording, other: Recording, ending: Ending
+) -> bool:
+    """The step that ends an episode may draw, for its outcome, and so shift the next start."""
+    tick, row = ending.following, ending.row
+    start = run.at(tick, row).point
+    if not landmarks.region(lab).holds(start) or same_draws(lab, start, other.at(tick, row).point):
         return True
-    # This very episode may have drawn, or its last step may: then the restart depends on it.
-    ours, theirs = (
-        streams.position(lab, script, run.num_envs)
-        for script in (run.script[: ending.began + 1], run.script[: ending.tick])
+    twice = lab.play([*other.script[: tick + 1], Reset()], run.num_envs)
+    # After one more reset the stream stands elsewhere, so no start that follows from it is this.
+    shifted = lab.play([run.script[0], Reset(), *run.script[1:]], run.num_envs)
+    elsewhere = [(shifted, e.following) for e in runs.endings(lab, shifted, 1) if e.row == row]
+    first = ending.began == 0 and elsewhere[:1]
+    candidates = [(twice, tick + 1), *(first or ())]
+    return starts_are_rich(lab) and any(
+        not distance(start, r.at(t, row).point) for r, t in candidates
     )
-    return not streams.moved(lab, ours, theirs, [ending.row])
 
 
 def _fault(lab: Lab, run: Recording, other: Recording, ending: Ending, gap: Gap) -> Fault:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
+from vecspec.spec.closed import neighbours, runs, streams
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import EVERY_PART, Gap, Part, row_gap
-from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Recording, Seen, point_of
+from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.recording import Breach, Recording, Seen, point_of
+from vecspec.spec.closed.relation import if_possible
+from vecspec.spec.closed.starts import starts_are_rich
 from vecspec.spec.finding import NotExercised
 from vecspec.spec.model import RowResult
-from vecspec.spec.traits import Autoreset, Flags
+from vecspec.spec.program import Reset
+from vecspec.spec.traits import Autoreset, Flags, Seeding
 from vecspec.spec.trees import snapshot
 
 
@@ -89,7 +94,7 @@ def _expected(
         yield seen
 
 
-def gap_to_single(
+def _gap_to_single(
     lab: Lab, run: Recording, row: int, seed: int | None, first_episode: bool = False
 ) -> Gap | None:
     """With `first_episode`, the row's later starts are its own affair."""
@@ -103,3 +108,42 @@ def gap_to_single(
         tick, wanted, seen = pairs[-1]
         pairs[-1] = tick, wanted._replace(observation=seen.observation, point=seen.point), seen
     return row_gap(pairs, row, lab.tolerance, parts, forgives_drift=False)
+
+
+@shared
+def disagreement(lab: Lab) -> Breach | None:
+    """Raises `NotExercised` if no row could be compared."""
+    main, compared = runs.main(lab), False
+    for run, seeds, sure, whole in _pairings(lab, main):
+        for row, seed in enumerate(seeds):
+            gap = lab.apart(partial(_gap_to_single, lab, run, row, seed, first_episode=not whole))
+            if gap and (sure or gap.tick > 0):
+                message = (
+                    f"compared with the single env with seed {seed}, {gap} "
+                    f"(the tolerance is {lab.tolerance:g}, absolute plus relative)"
+                )
+                return run.breach(gap.tick, row, message)
+            compared |= gap is None
+    if not compared:
+        raise NotExercised("no seed makes the single env begin as a row does")
+    return None
+
+
+def _pairings(lab: Lab, main: Recording) -> list[tuple[Recording, list[int], bool, bool]]:
+    """Runs and their rows' seeds; whether these are sure, and hold beyond the first episode."""
+    offsets, long = [lab.seed + row for row in main.rows], runs.may_run_long(lab, main)
+    if if_possible(streams.is_random, lab) is False or lab.traits.seeding is Seeding.OFFSET:
+        return [(runs.main(lab, long=long), offsets, True, True)]
+    quiet = if_possible(streams.steps_draw, lab) is False
+    # Where starts never match by chance, one that does shows that the seed is the right one.
+    rich = bool(if_possible(starts_are_rich, lab))
+    if rich and lab.traits.seeding is not Seeding.SHARED and not lab.traits.seed_list:
+        return [(main, offsets, False, True)]
+    if lab.traits.seed_list:
+        return [(lab.play([Reset(tuple(offsets)), *main.script[1:]]), offsets, rich, True)]
+    pairings = [(main, offsets, False, False)] if quiet else []
+    if lab.traits.seeding is not Seeding.SHARED:
+        return pairings
+    if len(main.rows) == 1 or 1 in neighbours.widths(lab):
+        pairings.append((runs.main(lab, 1, long), [lab.seed], False, quiet))
+    return pairings

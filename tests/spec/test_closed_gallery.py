@@ -5,7 +5,14 @@ import inspect
 import pytest
 
 from checks import check, having
-from gallery import closed_broken_resets, closed_broken_rows, closed_broken_values, closed_correct
+from gallery import (
+    closed_broken_resets,
+    closed_broken_rows,
+    closed_broken_values,
+    closed_correct,
+    closed_lookalikes,
+    closed_sim,
+)
 from gallery.expected_closed import EXPECTED, OPTIONS
 from in_process import Closed
 from vecspec.spec.clause import clauses
@@ -53,6 +60,36 @@ def test_a_correct_simulator_fails_nothing(target, tmp_path):
         failures, passed = Closed(target, tmp_path).failures()
         assert failures == {}
         assert passed >= 20
+
+
+@pytest.mark.parametrize("target", subjects(closed_lookalikes), ids=short)
+def test_a_task_that_looks_like_a_fault_is_not_accused(target, tmp_path):
+    subject = Closed(target, tmp_path)
+    words = ("observation", "episode", "restarts", "autoreset-continues", "infos-reach")
+    verdicts = {id: subject.verdict(id) for id in clauses() if any(word in id for word in words)}
+    assert [id for id, verdict in verdicts.items() if verdict == "fail"] == []
+    assert "pass" in verdicts.values()
+
+
+def test_the_single_env_clears_what_only_looks_wrong(tmp_path_factory):
+    target, clause = f"{__file__}:LimitPaysNothing", "reset/ending-step-keeps-reward"
+    (finding,) = Closed(target, tmp_path_factory.mktemp("alone")).evidence(clause).findings
+    assert "--against" in finding.message
+    against = f"{__file__}:SingleLimitPaysNothing"
+    assert (
+        Closed(target, tmp_path_factory.mktemp("both"), against=against).verdict(clause) == "pass"
+    )
+
+
+class LimitPaysNothing(closed_sim.Pucks):
+    def pay(self):
+        return super().pay() * (self.age < self.limit)
+
+
+class SingleLimitPaysNothing(closed_sim.SinglePuck):
+    def step(self, action):
+        observation, reward, terminated, truncated, info = super().step(action)
+        return observation, reward * (not truncated), terminated, truncated, info
 
 
 def test_one_fault_turns_few_clauses_red(request, tmp_path_factory):

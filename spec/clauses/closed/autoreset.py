@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import copy
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 
 from gymnasium.vector import VectorEnv
 
 from vecspec.spec.clauses import reset_automatic as automatic
 from vecspec.spec.clauses import reset_explicit as explicit
-from vecspec.spec.closed import finals, history, landmarks, modes, neighbours, restarts, runs
+from vecspec.spec.closed import (
+    finals,
+    history,
+    landmarks,
+    modes,
+    neighbours,
+    restarts,
+    runs,
+    single_env,
+)
 from vecspec.spec.closed.gaps import Part, distance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Breach, Recording, shown
 from vecspec.spec.closed.relation import (
     CLOSED,
+    Relation,
     audited,
     first_breach,
     if_possible,
@@ -26,6 +39,19 @@ from vecspec.spec.closed.starts import samples, starts_are_rich, starts_run
 from vecspec.spec.finding import NotExercised, Unsupported
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.trees import difference
+
+
+def _by_appearance(lab: Lab, suspect: Relation) -> Breach | None:
+    """What only looks wrong may be the task, and the single env has the last word on that."""
+    breach = suspect(lab)
+    if breach is None or lab.rig.source.takes != "num_envs":
+        return breach
+    if not lab.rig.settings.against:
+        hint = " If the task really does that, --against its single env shows so."
+        return replace(breach, message=breach.message + hint)
+    with suppress(NotExercised):
+        return single_env.disagreement(lab) and breach
+    return breach
 
 
 def _frozen_row(run: Recording) -> Breach | None:
@@ -51,7 +77,7 @@ def no_row_stands_still(lab: Lab) -> Breach | None:
 def endings_are_flagged(lab: Lab) -> Breach | None:
     if breach := audited(Aspect.FLAG_SHAPE, [runs.main(lab)]):
         return breach
-    if breach := if_possible(landmarks.silent_restart, lab):
+    if breach := if_possible(_by_appearance, lab, landmarks.silent_restart):
         return breach
     runs.endings(lab)
     return None
@@ -70,6 +96,10 @@ def every_kind_of_ending_restarts(lab: Lab) -> Breach | None:
 
 @relation(automatic.ending_step_keeps_reward)
 def truncation_does_not_zero_the_reward(lab: Lab) -> Breach | None:
+    return _by_appearance(lab, _unpaid_truncations)
+
+
+def _unpaid_truncations(lab: Lab) -> Breach | None:
     run = runs.main(lab)
     ends = [(e.tick, e.row) for e in runs.endings(lab, run)]
     # A task may pay nothing for a terminal state. A time limit is no part of the task.
@@ -86,7 +116,7 @@ def truncation_does_not_zero_the_reward(lab: Lab) -> Breach | None:
 def ending_step_shows_the_old_episode(lab: Lab) -> Breach | None:
     runs.endings(lab)
     unless_broken(lab, _flags_clear)
-    return finals.implausible(lab)
+    return _by_appearance(lab, finals.implausible)
 
 
 @relation(automatic.next_step_restarts_row)
@@ -149,7 +179,11 @@ def final_observation_is_the_old_episodes(lab: Lab) -> Breach | None:
     runs.endings(lab)
     unless_broken(lab, _not_restarted)
     return finals.missing(lab) or first_breach(
-        lab, finals.untransformed, finals.unscaled, finals.implausible, own_row
+        lab,
+        finals.untransformed,
+        finals.unscaled,
+        partial(_by_appearance, suspect=finals.implausible),
+        own_row,
     )
 
 
@@ -174,8 +208,9 @@ def ended_rows_wait(lab: Lab) -> Breach | None:
         raise NotExercised("a first observation cannot be told from a later one")
     for ending in runs.endings(lab, run) if counter else ():
         for tick in range(ending.tick, min(ending.tick + 2, len(run.frames))):
-            point = run.at(tick, ending.row).point
-            if counter and counter.reads(point) == 0 and point.any():
+            before, point = (run.at(t, ending.row).point for t in (tick - 1, tick))
+            rewound = counter and counter.reads(point) == 0 and point.any()
+            if rewound and landmarks.jumped_to_a_start(lab, before, point):
                 return run.breach(tick, ending.row, "the row's count of steps is back at its start")
     return if_possible(modes.restarts_unasked, lab)
 

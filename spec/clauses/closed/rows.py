@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from vecspec.spec.clause import MUST, clause
 from vecspec.spec.clauses import heterogeneous
-from vecspec.spec.closed import masks, neighbours, runs, streams
+from vecspec.spec.closed import masks, neighbours, runs, single_env, streams
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.neighbours import Disturbance
-from vecspec.spec.closed.recording import Breach, Recording
+from vecspec.spec.closed.recording import Breach
 from vecspec.spec.closed.relation import CLOSED, if_possible, judged, relation, unless_broken
 from vecspec.spec.closed.repeating import accuse, compare
-from vecspec.spec.closed.single_env import gap_to_single
-from vecspec.spec.closed.starts import starts_are_rich
 from vecspec.spec.finding import NotExercised, Unsupported
-from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
 
 
@@ -72,37 +67,4 @@ def row_equals_the_single_env(lab: Lab) -> Breach | None:
     """
     if not lab.rig.settings.against:
         raise Unsupported("needs --against, the constructor of the single env")
-    main, compared = runs.main(lab), False
-    for run, seeds, sure, whole in _pairings(lab, main):
-        for row, seed in enumerate(seeds):
-            gap = lab.apart(partial(gap_to_single, lab, run, row, seed, first_episode=not whole))
-            if gap and (sure or gap.tick > 0):
-                message = (
-                    f"compared with the single env with seed {seed}, {gap} "
-                    f"(the tolerance is {lab.tolerance:g}, absolute plus relative)"
-                )
-                return run.breach(gap.tick, row, message)
-            compared |= gap is None
-    if not compared:
-        raise NotExercised("no seed makes the single env begin as a row does")
-    return None
-
-
-def _pairings(lab: Lab, main: Recording) -> list[tuple[Recording, list[int], bool, bool]]:
-    """Runs and their rows' seeds; whether these are sure, and hold beyond the first episode."""
-    offsets, long = [lab.seed + row for row in main.rows], runs.may_run_long(lab, main)
-    if if_possible(streams.is_random, lab) is False or lab.traits.seeding is Seeding.OFFSET:
-        return [(runs.main(lab, long=long), offsets, True, True)]
-    quiet = if_possible(streams.steps_draw, lab) is False
-    # Where starts never match by chance, one that does shows that the seed is the right one.
-    rich = bool(if_possible(starts_are_rich, lab))
-    if rich and lab.traits.seeding is not Seeding.SHARED and not lab.traits.seed_list:
-        return [(main, offsets, False, True)]
-    if lab.traits.seed_list:
-        return [(lab.play([Reset(tuple(offsets)), *main.script[1:]]), offsets, rich, True)]
-    pairings = [(main, offsets, False, False)] if quiet else []
-    if lab.traits.seeding is not Seeding.SHARED:
-        return pairings
-    if len(main.rows) == 1 or 1 in neighbours.widths(lab):
-        pairings.append((runs.main(lab, 1, long), [lab.seed], False, quiet))
-    return pairings
+    return single_env.disagreement(lab)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from vecspec.spec import needs
 from vecspec.spec.clauses import device, nested_spaces, nested_values
 from vecspec.spec.closed import masks, neighbours, runs, statistics, streams
-from vecspec.spec.closed.gaps import distance
+from vecspec.spec.closed.gaps import Gap, Part, distance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Breach, Recording, point_of
 from vecspec.spec.closed.relation import CLOSED, audited, if_possible, relation, unless_broken
@@ -89,6 +89,8 @@ def infos_follow_their_own_row(lab: Lab) -> Breach | None:
                 compared = True
                 if distance(point_of(ours[key]), point_of(theirs[key])) <= allowed:
                     continue
+                if not _beyond_luck(lab, main, other, tick, row):
+                    raise NotExercised("its rows share a stream, whose draws show in the infos")
                 if _repeats(lab, main, tick, row, key) and _repeats(lab, other, tick, row, key):
                     message = (
                         f"when only the other rows got other actions, info[{key!r}] went from "
@@ -98,6 +100,18 @@ def infos_follow_their_own_row(lab: Lab) -> Breach | None:
     if not compared:
         raise NotExercised("no info differs from row to row")
     return None
+
+
+def _beyond_luck(lab: Lab, main: Recording, other: Recording, tick: int, row: int) -> bool:
+    """With one stream, an info may show a draw that no observation has shown yet."""
+    if not streams.is_random(lab):  # or that none ever shows, so that its stream is unknown
+        reseeded = lab.play([Reset(lab.seed + 1000), *main.script[1:]])
+        infos = (point_of(run.at(tick, row).info) for run in (main, reseeded))
+        return not distance(*infos)
+    gap = Gap(tick, row, Part.OBSERVATION, "", 0.0)
+    return bool(streams.beyond_luck(lab, main, other, [gap])) or (
+        streams.positions_tell(lab) and streams.in_step(lab, main, other, tick)
+    )
 
 
 def _per_row(run: Recording, tick: int, key: str) -> bool:
