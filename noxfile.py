@@ -42,7 +42,8 @@ def has_gpu() -> bool:
 def conformance(session: nox.Session, device: str) -> None:
     """Check the reference, Gymnasium and TorchRL, and print the clause-by-subject table."""
     # A cuda leg that was asked for by name runs regardless, and fails without a GPU.
-    if device == "cuda" and not has_gpu() and not any("cuda" in word for word in sys.argv[1:]):
+    asked = sys.argv[1 : len(sys.argv) - len(session.posargs)]
+    if device == "cuda" and not has_gpu() and not any("cuda" in word for word in asked):
         session.skip("there is no GPU here")
     install(session, "-e", ".[torchrl,pytest]")
     run_suite(session, f"conformance-{device}", "tests/suites/test_core.py", device=device)

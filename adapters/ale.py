@@ -22,7 +22,7 @@ class AleAdapter(GymnasiumAdapter):
     serves: ClassVar[tuple[str, ...]] = ("ale_py.vector_env.AtariVectorEnv",)
     configurations: ClassVar[Sequence[Configuration]] = (
         # Each row loads its game again at every construction and every seed, so two must do.
-        Configuration("ale", _make, ("ale_py",), "ale", {"num_envs": 2}),
+        Configuration("ale", _make, ("ale_py",), "ale", settings={"num_envs": 2}),
     )
 
     def __init__(self, env: Any) -> None:

@@ -41,6 +41,7 @@ class Death:
     beat: Beat
     program: Program | None
     output: str
+    hung: bool
 
 
 @dataclass
@@ -143,7 +144,7 @@ class _Watch:
                 return self._died(describe_exit(os.waitstatus_to_exitcode(status)), beat)
             if time.monotonic() - beat.time > allowed and "done" not in self._messages:
                 os.kill(self._pid, signal.SIGUSR1)
-                return self._died(f"hung: it did not return within {allowed:g} s", beat)
+                return self._died(f"hung: it did not return within {allowed:g} s", beat, hung=True)
         outcome: Outcome = self._messages["done"]
         outcome.value = self._messages.get("value")
         return outcome
@@ -163,11 +164,12 @@ class _Watch:
                 self._sources.remove(self._results)
         return ready
 
-    def _died(self, how: str, beat: Beat) -> Outcome:
+    def _died(self, how: str, beat: Beat, hung: bool = False) -> Outcome:
         deadline = time.monotonic() + 1
         while self._sources and self._read(0.1) and time.monotonic() < deadline:
             pass
-        death = Death(how, beat, self._messages.get("program"), self._tail.decode(errors="replace"))
+        output = self._tail.decode(errors="replace")
+        death = Death(how, beat, self._messages.get("program"), output, hung)
         return Outcome(self._messages.get("value"), death=death)
 
 

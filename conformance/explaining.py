@@ -1,4 +1,4 @@
-"""Clauses in words: for `vecspec explain`, and as the written specification."""
+"""A clause in words, with an example, for `vecspec explain`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import difflib
 import inspect
 import itertools
 import textwrap
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -15,13 +14,13 @@ from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.text import aligned
 from vecspec.spec import Autoreset, Flags, Seeding, Traits
 from vecspec.spec.bench import Bench
-from vecspec.spec.clause import CONTRACTS, EDITION, Clause, clauses
+from vecspec.spec.clause import Clause, clauses
 from vecspec.spec.fitting import fit
 from vecspec.spec.probe import Probe
 from vecspec.spec.program import Overwrite, Program
 from vecspec.spec.rig import Profile, Rig
 from vecspec.spec.table import modelled, tabulate
-from vecspec.spec.traits import meanings, spell
+from vecspec.spec.traits import spell
 
 _EXAMPLE_CALLS = 9
 
@@ -37,14 +36,14 @@ def explain(text: str | None) -> str:
     if len(found) > 1:
         return aligned([(item.id, item.level, item.rule) for item in found])
     (item,) = found
-    paragraphs = (item.rule, f"Why: {item.reason}", _applies(item))
+    paragraphs = (item.rule, f"Why: {item.reason}", applicability(item))
     head = f"{item.id}  ({item.level}, since edition {item.edition})"
     return "\n\n".join(
         [head, *(textwrap.fill(p, 100, break_on_hyphens=False) for p in paragraphs), _example(item)]
     )
 
 
-def _applies(item: Clause) -> str:
+def applicability(item: Clause) -> str:
     kinds = [("subjects that take probes", item.check), ("closed subjects", item.closed_check)]
     needs = f" It needs {', '.join(need.text for need in item.needs)}." if item.needs else ""
     return f"Checked on {' and on '.join(name for name, check in kinds if check)}.{needs}"
@@ -106,40 +105,3 @@ def _source(item: Clause) -> str:
     assert isinstance(function, ast.FunctionDef)
     start = function.body[0].end_lineno if ast.get_docstring(function) else function.lineno
     return textwrap.dedent("\n".join(source.splitlines()[start:])).strip()
-
-
-def specification() -> str:
-    """The text of `docs/specification.md`."""
-    return "\n".join(_specification_lines()) + "\n"
-
-
-def _specification_lines() -> Iterator[str]:
-    yield from (
-        "# Specification",
-        "",
-        "<!-- Generated from the clauses by `nox -s docs`. -->",
-        "",
-        f"Edition {EDITION}, with {len(clauses())} clauses. A *row* is one sub-env of a batch.",
-        "MUST is for silently wrong data, a hang or a crash. SHOULD is for a loud refusal of",
-        "ordinary input, and for what careful libraries dispute. `vecspec explain CLAUSE` adds an",
-        "example.",
-        "",
-        " · ".join(f"[{name}](#{name})" for name in (*CONTRACTS, "traits")),
-    )
-    for contract, items in itertools.groupby(clauses().values(), lambda item: item.contract):
-        yield from ("", f"## {contract}")
-        for item in items:
-            yield from ("", f"### `{item.id}`", "", f"**{item.level}.** {item.rule}", "")
-            yield f"{item.reason} *{_applies(item)} Since edition {item.edition}.*"
-    yield from ("", "## traits", "")
-    yield "An adapter declares these, and `--trait NAME=VALUE` overrides it. The kit finds out by"
-    yield from (
-        "trying where the default is *tried*.",
-        "",
-        "| trait | default | meaning |",
-        "|---|---|---|",
-    )
-    for name, meaning in meanings().items():
-        default = getattr(Traits(), name)
-        shown = "*tried*" if default is None else spell(default) or "nothing"
-        yield f"| `{name}` | {shown} | {meaning} |"

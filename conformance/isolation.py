@@ -22,7 +22,7 @@ from vecspec.conformance.targets import Target
 from vecspec.spec.rig import Settings
 
 START_SECONDS = 60.0
-"""The least time that a target gets for its imports and its first construction."""
+"""The least time that a target gets for its imports."""
 
 # The working directory goes last, so that a `random.py` in it cannot shadow the kit's imports.
 _START = (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -88,7 +89,10 @@ def clause_tests(
         elif ":" in target:
             subjects += [replace(t, name=target, group=target) for t in resolve(nearby(target))[0]]
         else:
-            subjects += resolve(target)[0]
+            present, left_out = resolve(target)
+            subjects += present
+            for note in left_out:
+                warnings.warn(note, stacklevel=2)
     suite = _Suite(subjects, options, Gate(known, strict, required))
     pairs = [(subject, item) for subject in subjects for item in options.clauses()]
 
@@ -119,7 +123,7 @@ class _Suite:
             runner = self._runner(subject, request, scratch)
             result = runner.result(item)
             report = SubjectReport(runner.target, self._options, runner.profile, [result])
-            report.notes += runner.profile.notes
+            report.notes += runner.notes([item])
             self._gate.annotate(subject.name, result)
             write_reproduction(report, result)
             setattr(request.node, ATTRIBUTE, pack(report))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from vecspec.conformance.options import DEFAULT_TIMEOUT
 from vecspec.spec.bench import Bench, Evidence, gather_evidence
 from vecspec.spec.clause import clauses
 from vecspec.spec.finding import Verdict
@@ -26,7 +27,7 @@ class Job:
     profile: Profile = field(default_factory=Profile)
     clause: str = ""
     avoid: frozenset[str] = frozenset()
-    timeout: float = 30.0
+    timeout: float = DEFAULT_TIMEOUT
 
 
 def check_clause(rig: Rig) -> Iterator[Evidence]:

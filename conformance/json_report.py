@@ -8,9 +8,7 @@ from importlib.metadata import version
 from typing import Any
 
 from vecspec.conformance.reproduction import saved_failure
-from vecspec.conformance.results import Result, SubjectReport
-
-FORMAT = 1
+from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 
 
 def render_json(reports: Sequence[SubjectReport]) -> str:
@@ -30,7 +28,7 @@ def render_json(reports: Sequence[SubjectReport]) -> str:
     ]
     return (
         json.dumps(
-            {"format": FORMAT, "vecspec": version("vecspec"), "subjects": subjects}, indent=1
+            {"format": REPORT_FORMAT, "vecspec": version("vecspec"), "subjects": subjects}, indent=1
         )
         + "\n"
     )

@@ -42,7 +42,7 @@ class Registry:
         raise CannotCheck(
             f"it returned an object of type {kind}, which no adapter serves. Return a batched env "
             f"of {', '.join(libraries)}. An env with an API of its own needs an adapter: see "
-            f"docs/guide.md{self.trouble()}"
+            f"docs/guide.md in vecspec's repository{self.trouble()}"
         )
 
     def versions_in_use(self) -> tuple[tuple[str, str], ...]:

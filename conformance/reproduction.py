@@ -15,7 +15,7 @@ from typing import Any
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.known_failures import read_text
 from vecspec.conformance.options import Options
-from vecspec.conformance.results import Result, SubjectReport
+from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 from vecspec.conformance.targets import Target
 from vecspec.conformance.text import failure_text
 from vecspec.spec.clause import clauses
@@ -64,7 +64,7 @@ class Saved:
 
     @classmethod
     def from_json(cls, data: Any) -> Saved:
-        _check_format(data)
+        _check_format(data, FORMAT)
         try:
             name, paths = str(data["subject"]), tuple(map(str, data["import_paths"]))
             traits = parse_traits(f"{key}={value}" for key, value in data["traits"].items())
@@ -81,11 +81,11 @@ class Saved:
             raise CannotCheck(f"not a saved program: {error}") from None
 
 
-def _check_format(data: Any) -> None:
+def _check_format(data: Any, known: int) -> None:
     if not isinstance(data, dict) or "format" not in data:
         raise CannotCheck("not a saved program: it has no 'format'")
-    if data["format"] != FORMAT:
-        raise CannotCheck(f"this release reads format {FORMAT}, not {data['format']!r}: upgrade it")
+    if data["format"] != known:
+        raise CannotCheck(f"this release reads format {known}, not {data['format']!r}: upgrade it")
 
 
 def saved_failure(report: SubjectReport, result: Result) -> Saved:
@@ -136,7 +136,7 @@ def read_saved(path: Path) -> list[Saved]:
     try:
         data = _from_script(text) if path.suffix == ".py" else json.loads(text)
         if isinstance(data, dict) and "subjects" in data:
-            _check_format(data)
+            _check_format(data, REPORT_FORMAT)
             results = (result for subject in data["subjects"] for result in subject["results"])
             return [Saved.from_json(r["reproduction"]) for r in results if "reproduction" in r]
         return [Saved.from_json(data)]

@@ -11,6 +11,9 @@ from vecspec.spec.clause import Clause, clauses
 from vecspec.spec.finding import Finding, Verdict
 from vecspec.spec.rig import Profile
 
+REPORT_FORMAT = 1
+"""The version of the JSON report."""
+
 
 @dataclass
 class Result:

@@ -15,7 +15,7 @@ from typing import Any
 from vecspec.conformance import jobs
 from vecspec.conformance.child import Death, Outcome
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.isolation import START_SECONDS, Host
+from vecspec.conformance.isolation import Host
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.options import Options
 from vecspec.conformance.results import Result, SubjectReport
@@ -34,6 +34,7 @@ from vecspec.spec.topics import Channel, Situation
 from vecspec.spec.trial import Divergence
 
 SWEEP = "generated programs"
+FIRST_BUILD_SECONDS = 30.0
 
 
 @dataclass
@@ -59,9 +60,13 @@ class Runner:
 
     def report(self) -> SubjectReport:
         results = [self.result(item) for item in self.selected]
-        pooled = any(item.answers_for for item in self.selected)
-        notes = [*self.profile.notes, *(self._pool.notes if pooled else ())]
+        notes = self.notes(self.selected)
         return SubjectReport(self.target, self.options, self.profile, results, notes)
+
+    def notes(self, items: Sequence[Clause]) -> list[str]:
+        """What a reader of these clauses' verdicts should know."""
+        pooled = any(item.answers_for for item in items)
+        return [*self.profile.notes, *(self._pool.notes if pooled else ())]
 
     def result(self, item: Clause) -> Result:
         pool = self._pool if item.answers_for else _Pool()
@@ -108,8 +113,8 @@ class Runner:
                 return error
             death = outcome.death
             building = death and outcome.value is None and death.beat.blame in ("", construction)
-            if death and building and "hung" in death.how and job.timeout < START_SECONDS / 2:
-                job = replace(job, timeout=START_SECONDS / 2)  # it may still have been importing
+            if death and building and death.hung and job.timeout < FIRST_BUILD_SECONDS:
+                job = replace(job, timeout=FIRST_BUILD_SECONDS)  # it may still have been importing
             elif death and not building and death.beat.blame not in ("", *job.avoid):
                 findings.append(self._fatal(death, "", outcome.value or Profile()))
                 self._deaths[findings[-1].clause] += 1
@@ -166,7 +171,7 @@ class Runner:
 
     def _died_between_calls(self, death: Death, clause: str) -> Evidence:
         """Only the subject's memory or threads can crash the kit's plain Python."""
-        if "hung" in death.how or not clause:
+        if death.hung or not clause:
             return Evidence(
                 Verdict.ERROR, f"Between two calls, the kit {death.how}\n{death.output}"
             )

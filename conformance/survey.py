@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import itertools
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.registry import registry
+from vecspec.conformance.survey_changes import (
+    changed_on_purpose,
+    clips_rewards,
+    note_on_changes,
+)
+from vecspec.conformance.survey_closed import survey_closed
+from vecspec.conformance.survey_tools import (
+    LIVE,
+    SLOW_SECONDS,
+    cannot_build,
+    learn,
+    settled,
+    try_calls,
+)
 from vecspec.spec import Autoreset, Rows, Seeding, Traits
-from vecspec.spec import probe as rules
 from vecspec.spec.comparing import describe_stamp, reported_statistics
 from vecspec.spec.finding import Avoided, SubjectRaised
 from vecspec.spec.fitting import fit_probes
 from vecspec.spec.layouts import Layout
 from vecspec.spec.probe import ENDLESS, Ending, Probe
-from vecspec.spec.processes import descendants
+from vecspec.spec.processes import descendants, own_time
 from vecspec.spec.program import Call, Reset, Step, counters, steps
-from vecspec.spec.rig import Profile, Rig, subject_traceback
+from vecspec.spec.rig import Profile, Rig
 from vecspec.spec.run import Run
-from vecspec.spec.trees import difference, leaves
+from vecspec.spec.trees import difference
 
 PLAIN: tuple[tuple[Layout, Layout], ...] = (
     ("stamp", "control"),
@@ -34,8 +44,6 @@ PLAIN: tuple[tuple[Layout, Layout], ...] = (
     ("image", "discrete"),
     ("image", "control"),
 )
-LIVE = counters(*[ENDLESS] * 3)
-SLOW_SECONDS = 0.5
 
 
 def survey(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
@@ -45,8 +53,6 @@ def survey(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
 
 
 def _profiles(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
-    from vecspec.conformance.survey_closed import survey_closed
-
     if rig.source.takes == "num_envs":
         yield from survey_closed(rig, overrides)
         return
@@ -61,53 +67,6 @@ def _profiles(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
             yield settled(rig.profile)
     if rig.profile.traits.closed:
         yield from survey_closed(rig, overrides)
-
-
-def settled(profile: Profile) -> Profile:
-    """Close the questions that are still open, so that a fault in the way gets reported."""
-    fallback = {"autoreset": Autoreset.NEXT_STEP, "seeding": Seeding.DISTINCT, "width_multiple": 1}
-    fallback |= {"partial_reset": True, "deterministic": None}
-    values = vars(profile.traits).items()
-    open_ones: dict[str, Any] = {n: fallback.get(n, False) for n, v in values if v is None}
-    return replace(profile, traits=replace(profile.traits, **open_ones))
-
-
-def learn(profile: Profile, *notes: str, **found: Any) -> Profile:
-    """Settle traits that were left open. What the subject declares stands."""
-    new = {name: value for name, value in found.items() if getattr(profile.traits, name) is None}
-    return replace(profile, traits=replace(profile.traits, **new), notes=(*profile.notes, *notes))
-
-
-def cannot_build(raised: SubjectRaised) -> CannotCheck:
-    if isinstance(raised.error, CannotCheck):
-        return raised.error
-    return CannotCheck(f"building it failed:\n{subject_traceback(raised.error)}")
-
-
-def _try(
-    rig: Rig,
-    probes: Sequence[Probe],
-    calls: Sequence[Call],
-    then: Callable[[Run], None] = lambda run: None,
-) -> tuple[Run, SubjectRaised | None]:
-    """Play calls, also those that the traits do not claim, and return how far they got."""
-    if rig.profile.traits.seeding is Seeding.NONE:
-        calls = [replace(call, seed=None) if isinstance(call, Reset) else call for call in calls]
-    run = Run(rig, fit_probes(tuple(probes), rig.profile))
-    rig.monitor.running(run.program(*calls))
-    try:
-        run.start()
-        try:
-            for call in calls:
-                run.play(call)
-        finally:
-            then(run)
-    except SubjectRaised as raised:
-        return run, raised
-    finally:
-        run.discard()
-        rig.monitor.running(None)
-    return run, None
 
 
 def _identify(rig: Rig, overrides: Mapping[str, Any]) -> Profile:
@@ -125,7 +84,9 @@ def _identify(rig: Rig, overrides: Mapping[str, Any]) -> Profile:
 
         try:
             # Six rows tell a multiple of two from a multiple of four.
-            _, raised = _try(rig, LIVE * (2 if multiple == 2 else 1), [Reset(11), Step()], read)
+            _, raised = try_calls(
+                rig, LIVE * (2 if multiple == 2 else 1), [Reset(11), Step()], read
+            )
         except Avoided:
             raised = None
         if built and raised is None:
@@ -151,7 +112,7 @@ def _reset_arguments(rig: Rig) -> Profile:
     options = {"level": 3} if rig.profile.traits.options else None
 
     def refused(*calls: Call) -> bool:
-        return _try(rig, LIVE, calls)[1] is not None
+        return try_calls(rig, LIVE, calls)[1] is not None
 
     if not refused(Reset(11, options=options)) or refused(Reset()):
         return rig.profile
@@ -173,33 +134,25 @@ def _one_kind(rig: Rig) -> Profile:
         return profile
     if isinstance(profile.observation, dict):
         richer: Layout = {**profile.observation, "image": "image"}
-        if _try(rig, counters(2, 2, 2, observation=richer), [Reset(11), Step()])[1] is None:
+        if try_calls(rig, counters(2, 2, 2, observation=richer), [Reset(11), Step()])[1] is None:
             profile = replace(profile, observation=richer)
-    return learn(profile, _on_purpose(["changes_observations"]), changes_observations=True)
-
-
-def _on_purpose(names: Sequence[str]) -> str:
-    what = " and ".join(name.removeprefix("changes_") for name in names)
-    return (
-        f"It changes the probes' {what}, so these are checked by relations between runs. "
-        f"If that is a fault, pass --trait {names[0]}=false."
-    )
+    return learn(profile, note_on_changes(["changes_observations"]), changes_observations=True)
 
 
 def _plain_steps(rig: Rig) -> Profile:
     """Whether the probes' values come through, how seeds arrive, and what a start costs."""
-    before, started, cost = descendants(), time.monotonic(), {}
+    before, started, cost = descendants(), own_time(), {}
 
     def measure(run: Run) -> None:
-        slow = time.monotonic() - started > SLOW_SECONDS
+        slow = own_time() - started > SLOW_SECONDS
         cost["slow_start"] = slow or bool(descendants() - before)
 
     def look_for_workers(run: Run) -> None:
         cost["slow_start"] = bool(descendants() - before)
 
-    run, raised = _try(rig, LIVE, [Reset(11), *steps(4)], measure)
+    run, raised = try_calls(rig, LIVE, [Reset(11), *steps(4)], measure)
     if cost.get("slow_start") is False and rig.profile.traits.slow_start is None:
-        _try(rig, LIVE * 2, [Reset(11)], look_for_workers)  # only a wider batch may start them
+        try_calls(rig, LIVE * 2, [Reset(11)], look_for_workers)  # only a wider batch may start them
     profile = learn(rig.profile, **cost)
     if raised:
         return profile
@@ -209,79 +162,18 @@ def _plain_steps(rig: Rig) -> Profile:
     given = [[state.seed for state in v if state.seed is not None] for v in run.records[0].visited]
     offset = all(seeds[-1:] == [11 + row] for row, seeds in enumerate(given))
     profile = learn(profile, seeding=Seeding.OFFSET if offset else Seeding.DISTINCT)
-    changed = _changed_on_purpose(run)
+    changed = changed_on_purpose(run)
     if profile.traits.wrapper and not changed["changes_rewards"]:
-        changed["changes_rewards"] = _clips_rewards(rig)
+        changed["changes_rewards"] = clips_rewards(rig)
     names = [n for n, is_so in changed.items() if is_so and getattr(profile.traits, n) is None]
-    return learn(profile, *([_on_purpose(names)] if names else []), **changed)
-
-
-def _changed_on_purpose(run: Run) -> dict[str, bool]:
-    """A value counts as changed on purpose only if that happens in every row, and is no mix-up."""
-    observations, rewards, actions = [], [], []
-    for tick, record in enumerate(run.records):
-        for row, (seen, visited) in enumerate(zip(record.results, record.visited, strict=True)):
-            if seen is None or not visited:
-                continue
-            probe, state = run.probes[row], visited[-1]
-            observations.append((row, rules.observe(probe, state), seen.observation))
-            if state.step:
-                rewards.append((row, rules.reward(probe, state), seen.reward))
-                given = rules.after_step(probe, state, rules.action_for(probe, row, tick))
-                actions.append((row, given.action, state.action))
-    traits, width = run.judge.traits, len(run.probes)
-    varied = any(difference(observations[0][2], seen) for *_, seen in observations)
-    lost = varied and not any(_traceable(wanted, seen) for _, wanted, seen in observations)
-    return {
-        "changes_observations": bool(traits.changes_observations)
-        or ((traits.wrapper or lost) and varied and _transformed(observations, width)),
-        "changes_rewards": traits.wrapper and _transformed(rewards, width),
-        "changes_actions": bool(traits.changes_actions)
-        or (traits.wrapper and _transformed(actions, width)),
-    }
-
-
-def _clips_rewards(rig: Rig) -> bool:
-    """Whether rewards are held within bounds so wide that a few steps do not reach them."""
-    run, _ = _try(rig, LIVE, [Reset(11), *steps(60)])
-    paid = [
-        (rules.reward(probe, visited[-1]), seen.reward)
-        for record in run.records[1:]
-        for probe, seen, visited in zip(run.probes, record.results, record.visited, strict=True)
-        if seen and visited
-    ]
-    with suppress(TypeError, ValueError):
-        wanted, got = np.array(paid, float).T
-        return bool((wanted != got).any() and (wanted.clip(got.min(), got.max()) == got).all())
-    return False
-
-
-def _traceable(wanted: Any, seen: Any) -> bool:
-    """Whether the probe's value is still there, if only in part or in another shape."""
-    with suppress(TypeError, ValueError):
-        ours, theirs = (np.ravel(next(leaves(value))).astype(float) for value in (wanted, seen))
-        return bool(ours[2] and np.array_equal(ours[1:3], theirs[1:3]))
-    return False
-
-
-def _transformed(values: list[tuple[int, Any, Any]], width: int) -> bool:
-    def explained(wanted: Any, seen: Any) -> bool:
-        if any(difference(other, seen) is None for _, other, _ in values):
-            return True
-        with suppress(TypeError, ValueError):  # by rounding, or by a stray dimension
-            ours, theirs = np.asarray(wanted, float).ravel(), np.asarray(seen, float).ravel()
-            whole = np.array_equal(theirs, np.trunc(ours)) or np.array_equal(theirs, np.round(ours))
-            return whole or np.allclose(theirs, ours, rtol=2e-3, atol=0)
-        return False
-
-    return len({row for row, wanted, seen in values if not explained(wanted, seen)}) == width
+    return learn(profile, *([note_on_changes(names)] if names else []), **changed)
 
 
 def _mode(rig: Rig) -> Profile:
     """The mode that every row follows, whether it ends alone or with others, and by either flag."""
     together = [Probe((2,)), Probe((2,), (Ending.TRUNCATED,)), Probe((2,))]
     calls = [Reset(11), *steps(3)]
-    tries = [_try(rig, probes, calls) for probes in (together, counters(ENDLESS, 2, ENDLESS))]
+    tries = [try_calls(rig, probes, calls) for probes in (together, counters(ENDLESS, 2, ENDLESS))]
     tries = [(run, raised) for run, raised in tries if len(run.records) >= 3]
     modes = {mode for run, raised in tries for mode in _modes_seen(run, raised is not None)}
     observed = modes.pop() if len(modes) == 1 else None
@@ -330,7 +222,7 @@ def _modes_seen(run: Run, raised: bool) -> set[Autoreset | None]:
 def _mask(rig: Rig) -> Profile:
     if rig.profile.traits.partial_reset is not None:
         return rig.profile
-    run, raised = _try(rig, LIVE, [Reset(11), Step(), Reset(rows=(1,))])
+    run, raised = try_calls(rig, LIVE, [Reset(11), Step(), Reset(rows=(1,))])
     if raised:
         return learn(rig.profile, partial_reset=False)
     before, after = run.records[1:]
@@ -345,8 +237,10 @@ def _mask(rig: Rig) -> Profile:
 def _seed_list(rig: Rig) -> Profile:
     if rig.profile.traits.seed_list is not None:
         return rig.profile
+    if rig.profile.traits.seeding is Seeding.NONE:
+        return learn(rig.profile, seed_list=False)
     width = len(fit_probes(LIVE, rig.profile))
-    _, raised = _try(rig, LIVE, [Reset(tuple(range(7, 7 + width * 3, 3)))])
+    _, raised = try_calls(rig, LIVE, [Reset(tuple(range(7, 7 + width * 3, 3)))])
     return learn(rig.profile, seed_list=raised is None)
 
 
@@ -355,5 +249,5 @@ def _text(rig: Rig) -> Profile:
         return rig.profile
     layouts: tuple[Layout, ...] = ("text", {"mission": "text", "view": "control"})
     probes = (counters(2, 5, 5, observation=layout, action=layout) for layout in layouts)
-    accepted = all(_try(rig, batch, [Reset(11), *steps(2)])[1] is None for batch in probes)
+    accepted = all(try_calls(rig, batch, [Reset(11), *steps(2)])[1] is None for batch in probes)
     return learn(rig.profile, text=accepted)

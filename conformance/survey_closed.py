@@ -8,8 +8,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import cloudpickle
+
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.survey import SLOW_SECONDS, cannot_build, learn, settled
+from vecspec.conformance.survey_tools import SLOW_SECONDS, cannot_build, learn, settled
 from vecspec.spec import Autoreset, Seeding, Subject, Traits
 from vecspec.spec.closed import runs, streams
 from vecspec.spec.closed.forking import in_own_process
@@ -17,12 +19,13 @@ from vecspec.spec.closed.gaps import distance
 from vecspec.spec.closed.lab import NUM_ENVS, SLOW_NUM_ENVS, Lab
 from vecspec.spec.closed.masks import mask_is_ignored, try_mask
 from vecspec.spec.closed.modes import observed_mode
-from vecspec.spec.closed.outlining import Contact, first_contact, meet, own_time
+from vecspec.spec.closed.outlining import Contact, first_contact, meet
 from vecspec.spec.closed.repeating import Twins, own_parts, repeatability
 from vecspec.spec.closed.session import build, release
 from vecspec.spec.closed.single_env import BadSingleEnv, try_single
 from vecspec.spec.closed.statistics import reports_statistics
 from vecspec.spec.finding import Avoided, NotExercised, SubjectRaised
+from vecspec.spec.processes import own_time
 from vecspec.spec.program import Reset
 from vecspec.spec.rig import Profile, Rig
 
@@ -40,7 +43,7 @@ def survey_closed(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
             rig.profile = question(lab)
         yield settled(rig.profile)
     # The clauses use the masks that the survey could not try as little as it did.
-    lab.recall("fatal calls", lambda: rig.avoid - {SECOND_INSTANCE})
+    yield settled(replace(rig.profile, fatal_calls=rig.avoid - {SECOND_INSTANCE}))
 
 
 def _identify(lab: Lab, overrides: Mapping[str, Any]) -> Profile:
@@ -57,7 +60,6 @@ def _identify(lab: Lab, overrides: Mapping[str, Any]) -> Profile:
     if costly and not (alone or rig.settings.num_envs or multiple > 1):
         with suppress(NotExercised):  # it may take only an even number
             outline = first_contact(rig, SLOW_NUM_ENVS, lab.seed).outline
-    lab.recall("outline", lambda: outline)
     declared = replace(contact.declared, **{**overrides, "closed": True})
     traits, notes = replace(declared, tensors=contact.tensors, single_instance=alone), []
     if alone and not declared.single_instance:
@@ -67,7 +69,8 @@ def _identify(lab: Lab, overrides: Mapping[str, Any]) -> Profile:
         notes.append("Its reset takes no seed, so every run starts from a new instance.")
     if contact.outline.team > 1:
         notes.append(f"Each env gives {contact.outline.team} rows, which may affect each other.")
-    profile = replace(rig.profile, declared=declared, traits=traits)
+    kept = cloudpickle.dumps(outline)
+    profile = replace(rig.profile, declared=declared, traits=traits, outline=kept)
     slow = costly or contact.processes
     return learn(profile, *notes, width_multiple=multiple, slow_start=slow)
 

@@ -73,10 +73,16 @@ def is_file_name(where: str) -> bool:
 
 def import_paths() -> tuple[str, ...]:
     """The folders on `sys.path` that are the user's own, and then the working directory."""
-    ours = tuple({sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix})
+    ours = {sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix}
+    libraries = [Path(prefix, name) for prefix in ours for name in ("lib", "lib64", "local/lib")]
     folders = (os.path.abspath(entry) for entry in sys.path if os.path.isdir(entry or "."))
-    own = (f for f in folders if not f.startswith(ours) or f in _python_path())
-    return tuple(dict.fromkeys([*own, os.getcwd()]))
+    own = (
+        folder
+        for folder in folders
+        if folder in _python_path() or not any(map(Path(folder).is_relative_to, libraries))
+    )
+    scripts = {os.path.join(prefix, "bin") for prefix in ours}
+    return (*dict.fromkeys(f for f in own if f not in (os.getcwd(), *scripts)), os.getcwd())
 
 
 def _python_path() -> list[str]:

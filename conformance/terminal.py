@@ -16,7 +16,6 @@ from vecspec.spec.finding import Verdict
 _STYLES = {
     "pass": "green",
     "FAIL": "bold red",
-    "fail": "red",
     "known": "yellow",
     "ERROR": "bold magenta",
 }

@@ -40,6 +40,7 @@ _MODULES = {
     "env_loop": "loops.actor_critic",
     "split_trajectories": "loops.trajectories",
 }
+__all__ = [*_MODULES]
 
 
 def __getattr__(name: str) -> Any:
@@ -60,4 +61,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_MODULES})
+    return sorted(__all__)

@@ -28,10 +28,10 @@ _Mode: Any = getattr(gymnasium.vector, "AutoresetMode", None) or enum.Enum(
     "AutoresetMode", {"NEXT_STEP": "NextStep", "SAME_STEP": "SameStep", "DISABLED": "Disabled"}
 )
 
-# The attributes that belong to one engine, and that a copy makes for itself.
+# The attributes that belong to one engine, and the constructors, which are seldom picklable.
 _BOUND = frozenset(
     {"_engine", "_rows", "_store_actions", "_read_observations", "_read_final"}
-    | {"_reward", "_terminated", "_truncated"}
+    | {"_reward", "_terminated", "_truncated", "env_fns"}
 )
 
 
@@ -189,14 +189,7 @@ class GymVectorEnv(VectorEnv):
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each row, to its item of a list or tuple, or else to `values`."""
-        if not isinstance(values, list | tuple):
-            values = [values] * self.num_envs
-        if len(values) != self.num_envs:
-            raise ValueError(
-                f"got {len(values)} values of {name!r} for {self.num_envs} rows; "
-                "give one for each row"
-            )
-        self._engine.run("set_attr", name, per_row=(values,))
+        self._engine.set_attr(name, values)
 
     def render(self) -> tuple[Any, ...]:
         """Return each row's frame."""

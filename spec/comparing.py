@@ -219,12 +219,17 @@ def compare_statistics(traits: Traits, finished: State | None, seen: RowResult) 
     elif told is None:
         yield Channel.STATISTICS, "the row ended, but has no info['episode']"
     else:
-        length, earned = (float(np.ravel(told[key])[0]) for key in "lr")
-        # Libraries sum in float32, and some round the result.
-        close = math.isclose(earned, finished.earned, rel_tol=1e-4, abs_tol=0.01)
-        right = length == finished.step and (close or traits.changes_rewards)
-        message = (
-            f"info['episode'] says length {length:g} and return {earned:g}; "
-            f"the episode had length {finished.step} and return {finished.earned:g}"
-        )
-        yield Channel.STATISTICS, None if right else message
+        earned = None if traits.changes_rewards else finished.earned
+        yield Channel.STATISTICS, misreported(told, finished.step, earned)
+
+
+def misreported(told: dict[str, Any], length: int, earned: float | None) -> str | None:
+    """What is wrong with an episode's statistics. Without `earned`, only its length is judged."""
+    said_length, said_return = (float(np.sum(told[key])) for key in "lr")
+    # Libraries sum in float32, and some round the result.
+    close = earned is None or math.isclose(said_return, earned, rel_tol=1e-4, abs_tol=0.01)
+    if said_length == length and close:
+        return None
+    real = f"length {length}" + ("" if earned is None else f" and return {earned:g}")
+    said = f"length {said_length:g} and return {said_return:g}"
+    return f"info['episode'] says {said}; the episode had {real}"

@@ -7,6 +7,9 @@ from enum import StrEnum
 
 from vecspec.spec.program import Program
 
+CONSTRUCTION = "construction"
+"""How the label of a call that builds the subject begins."""
+
 
 class Verdict(StrEnum):
     PASS = "pass"
@@ -65,6 +68,10 @@ class SubjectRaised(Exception):
     def __init__(self, label: str, error: BaseException, in_adapter: bool) -> None:
         super().__init__(f"{label} raised {type(error).__name__}: {str(error)[:500]}")
         self.label, self.error, self.in_adapter = label, error, in_adapter
+
+    @property
+    def in_construction(self) -> bool:
+        return self.label.startswith(CONSTRUCTION)
 
 
 class Avoided(NotExercised):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -32,3 +33,11 @@ def survivors(before: set[int], patience: float = 4.0) -> set[int]:
     while (left := descendants() - before) and time.monotonic() < deadline:
         time.sleep(0.05)
     return left
+
+
+def own_time() -> float:
+    """A clock that stands still while other programs keep this thread from running."""
+    with suppress(OSError, IndexError, ValueError):
+        waited = int(Path("/proc/thread-self/schedstat").read_text().split()[1])
+        return time.monotonic() - waited / 1e9
+    return time.monotonic()

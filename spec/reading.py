@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.spec.batches import row_of
 from vecspec.spec.model import RowResult
 from vecspec.spec.subject import Output, PerRow
-from vecspec.spec.trees import Missing, row_of, snapshot
+from vecspec.spec.trees import Missing
 
 
 def contents(output: Output) -> dict[str, Any]:
@@ -22,16 +23,11 @@ def contents(output: Output) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def read_rows(output: Output, likes: Sequence[Any]) -> list[RowResult | None]:
-    """Copies of each row's results; `None` for a row that the output does not cover.
+def rows_of(copied: dict[str, Any], likes: Sequence[Any]) -> list[RowResult | None]:
+    """Each row's results in a snapshot of an output's contents; `None` for a row that it lacks.
 
     `likes` holds an observation of each row, for its structure, or `None` where none is known.
     """
-    return rows_of(snapshot(contents(output)), likes)
-
-
-def rows_of(copied: dict[str, Any], likes: Sequence[Any]) -> list[RowResult | None]:
-    """As `read_rows`, from a snapshot of an output's contents."""
     covered = [int(row) for row in copied.get("rows", range(len(likes)))]
     width = len(covered)
     nothing = [None] * width

@@ -72,6 +72,10 @@ class Profile:
     notes: tuple[str, ...] = ()
     libraries: tuple[tuple[str, str], ...] = ()
     """The name and version of each library that the subject is made of."""
+    outline: bytes = b""
+    """A closed subject's `Outline`, pickled, since its spaces may be of classes of its own."""
+    fatal_calls: frozenset[str] = frozenset()
+    """The clauses whose calls hung or crashed in the survey of a closed subject."""
 
 
 @dataclass

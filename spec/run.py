@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from vecspec.spec import probe as rules
+from vecspec.spec.batches import stack_rows
 from vecspec.spec.clause import owner
+from vecspec.spec.finding import CONSTRUCTION
 from vecspec.spec.judge import Judge, Slip
 from vecspec.spec.layouts import fill, space_of
 from vecspec.spec.model import RowResult
@@ -24,7 +26,7 @@ from vecspec.spec.situations import Situations
 from vecspec.spec.subject import HasSpaces, Output, PerRow, Subject, watcher
 from vecspec.spec.table import Line, cell
 from vecspec.spec.topics import Channel, Situation
-from vecspec.spec.trees import difference, overwrite, snapshot, stack_rows
+from vecspec.spec.trees import difference, overwrite, snapshot
 
 _CLOSELY_WATCHED = 12
 """For this many calls, the last result is checked after each: a flag may change and change back."""
@@ -70,7 +72,7 @@ class Run:
             from vecspec.spec.tensordict.rows import as_tensordict_rows
 
             makers = as_tensordict_rows(makers)
-        with self.rig.calling(f"construction with {len(makers)} rows", -1, self._blame()):
+        with self.rig.calling(f"{CONSTRUCTION} with {len(makers)} rows", -1, self._blame()):
             self.subject = self.rig.source.build(makers)
             self._open = True
             traits = self.judge.traits

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from numpy.typing import NDArray
@@ -35,6 +35,7 @@ class Output:
     terminated: Any = None
     truncated: Any = None
     done: Any = None
+    _: KW_ONLY
     infos: Any = None
     """A sequence with a dict for each row, or a dict of arrays with `_key` presence masks."""
     final_observations: Any = None
@@ -119,6 +120,7 @@ class Configuration:
     """The modules that must be installed."""
     extra: str | None = None
     """The extra of the adapter's package that installs them."""
+    _: KW_ONLY
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Defaults for options that the user leaves unset, such as `max_steps` or `against`."""
 

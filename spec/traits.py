@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
 
+from vecspec.spec.layouts import DTYPES, Kind
+
 
 class Autoreset(StrEnum):
     """When a row whose episode has ended starts its next one."""
@@ -58,7 +60,11 @@ def _count(text: str) -> int:
 
 
 def _names(text: str) -> tuple[str, ...]:
-    return tuple(name.strip() for name in text.split(",") if name.strip())
+    names = tuple(name.strip() for name in text.split(",") if name.strip())
+    known = [*Kind, *DTYPES]
+    if not set(names) <= set(known):
+        raise ValueError(f"use some of {', '.join(known)}")
+    return names
 
 
 def _one_of(kind: type[StrEnum]) -> Callable[[str], StrEnum]:

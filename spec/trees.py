@@ -1,4 +1,4 @@
-"""Nested values: copying, comparing, overwriting and splitting them into rows."""
+"""Nested values: copying, comparing and overwriting them."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def difference(expected: Any, seen: Any, path: str = "", tolerance: float = 0.0)
         if expected.keys() != seen.keys():
             return f"{at}expected the keys {show(list(expected))}, saw {show(list(seen))}"
         pairs = [(f"{path}[{key!r}]", item, seen[key]) for key, item in expected.items()]
-    elif isinstance(expected, list | tuple) and _is_sequence(seen):
+    elif isinstance(expected, list | tuple) and is_sequence(seen):
         if len(expected) != len(seen):
             return f"{at}expected {len(expected)} entries, saw {len(seen)}"
         pairs = [(f"{path}[{i}]", item, seen[i]) for i, item in enumerate(expected)]
@@ -131,7 +131,7 @@ def _identical(expected: Any, seen: Any) -> bool:
     return False
 
 
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
@@ -200,43 +200,3 @@ def _dicts(value: Any) -> list[MutableMapping[Any, Any]]:
     if isinstance(value, list | tuple):
         return [found for item in value for found in _dicts(item)]
     return []
-
-
-def row_of(batch: Any, index: int, width: int, like: Any = None) -> Any:
-    """One row of a batched value, without a copy; `Missing` where it has no `width` rows.
-
-    `like` is a value of one row. It tells a Tuple space from a tuple of rows.
-    """
-    if isinstance(batch, Mapping):
-        inner = like if isinstance(like, Mapping) else {}
-        return {key: row_of(item, index, width, inner.get(key)) for key, item in batch.items()}
-    if isinstance(batch, list | tuple) and not isinstance(batch, PerRow):
-        if isinstance(like, tuple) and len(like) == len(batch):
-            return tuple(row_of(b, index, width, a) for a, b in zip(like, batch, strict=True))
-        if like is None and isinstance(batch, tuple) and not all(isinstance(b, str) for b in batch):
-            return tuple(row_of(item, index, width) for item in batch)
-    if not (_is_sequence(batch) or getattr(batch, "ndim", 0) > 0):
-        return Missing(f"{show(batch)} in place of {width} rows")
-    if len(batch) != width:
-        return Missing(f"{len(batch)} rows in place of {width}")
-    return batch[index]
-
-
-def split_rows(batch: Any) -> list[Any]:
-    """The rows of stacked actions, as views, for a library that takes one action for each row."""
-    if isinstance(batch, Mapping):
-        columns = [split_rows(item) for item in batch.values()]
-        return [dict(zip(batch, row, strict=True)) for row in zip(*columns, strict=True)]
-    if isinstance(batch, tuple) and not all(isinstance(item, str) for item in batch):
-        return list(zip(*map(split_rows, batch), strict=True))
-    return list(batch)
-
-
-def stack_rows(rows: list[Any]) -> Any:
-    """Stack alike values as Gymnasium does."""
-    first = rows[0]
-    if isinstance(first, Mapping):
-        return {key: stack_rows([row[key] for row in rows]) for key in first}
-    if isinstance(first, tuple):
-        return tuple(stack_rows(list(column)) for column in zip(*rows, strict=True))
-    return tuple(rows) if isinstance(first, str) else np.array(rows)

@@ -10,8 +10,8 @@ import sys
 import pytest
 
 from checks import KNOWN, ROOT
-from vecspec.conformance.explaining import specification
 from vecspec.conformance.known_failures import read_known_failures
+from vecspec.conformance.specification import specification
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
 EXAMPLE = ROOT / "examples" / "tinyvec"

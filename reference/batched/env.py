@@ -277,7 +277,9 @@ class BatchedEnv(TensorDictEnv):
             )
         self._link.release()
         self._rows.load(rows, running=state is not None)
-        if state is not None:
+        if state is None:
+            self._engine.require_reset("the state dict was saved from an env that needed a reset")
+        else:
             self._link.collect(self._rows.state, state)
         if self._is_init is not None and state_dict["is_init"] is not None:
             self._is_init = state_dict["is_init"].to(self._device, copy=True)
@@ -318,11 +320,7 @@ class BatchedEnv(TensorDictEnv):
 
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each row. A list or tuple has an item for each; else all get it."""
-        count = self._engine.num_rows
-        each = values if isinstance(values, list | tuple) else [values] * count
-        if len(each) != count:
-            raise ValueError(f"Got {len(each)} values of {name!r} for {count} rows.")
-        self._engine.run("set_attr", name, per_row=(each,))
+        self._engine.set_attr(name, values)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or hasattr(type(self), name) or self._engine.closed:
@@ -390,8 +388,11 @@ class BatchedEnv(TensorDictEnv):
             self._generator.bit_generator.state = seeded.bit_generator.state
 
     def _signature(self) -> list[str]:
-        leaves = self._schema.state.leaves()
-        return [f"{leaf.name}: {leaf.dtype} {list(leaf.shape)}" for leaf in leaves]
+        """The leaves as a state dict spells them, which is part of its format."""
+        return [
+            f"{'/'.join(map(str, leaf.place))}: {leaf.dtype} {list(leaf.shape)}"
+            for leaf in self._schema.state.leaves()
+        ]
 
     def _uniform_flag(self, value: bool) -> Tensor:
         return torch.full((*self.batch_size, 1), value, device=self._device)

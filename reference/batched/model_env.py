@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from gymnasium import Space, spaces
+from gymnasium import Space
 from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 
@@ -18,9 +18,9 @@ from vecspec.reference.batched.layout import Leaf, layout_of
 from vecspec.reference.batched.sampling import drawer
 from vecspec.reference.batched.schema import Schema, conformed, required
 from vecspec.reference.batched.streams import CPU, usable_device
+from vecspec.reference.engine.leaves import ARRAY_SPACES
 
 BURNIN = "burnin_obs"
-_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 class ModelEnv(TensorDictEnv):
@@ -49,7 +49,7 @@ class ModelEnv(TensorDictEnv):
         differentiable: bool = False,
     ) -> None:
         super().__init__()
-        if not isinstance(action_space, _ARRAY_SPACES):
+        if not isinstance(action_space, ARRAY_SPACES):
             raise TypeError(
                 "action_space must be a Box, Discrete, MultiDiscrete or MultiBinary, but got "
                 f"{action_space!r}."

@@ -46,19 +46,23 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             self._supports_set_state = all(env.get_attr("_supports_set_state"))
         self._given_to_reset = key_tree([RESET, *env.reset_keys, *env.state_keys])
         self._from_reset = key_tree(env.observation_keys + env.done_keys)
+        self._action_tree = key_tree(env.action_keys)
         self._from_step = key_tree(env.observation_keys + env.done_keys + env.reward_keys)
         for role, spec in _specs_of(env, rows).items():
             setattr(self, f"full_{role}_spec", spec.to(env.device))
         self.is_closed = False
 
     def _reset(self, tensordict: TensorDictBase | None, **kwargs: Any) -> TensorDictBase:
-        given = None if tensordict is None else trees.only(tensordict, self._given_to_reset)
+        carried = self._batched._carried_tree
+        wanted = carried | self._given_to_reset
+        given = None if tensordict is None else trees.only(tensordict, wanted)
         seed, options = kwargs.pop("seed", None), kwargs.get("options")
         if not kwargs.get("set_state"):
             kwargs.pop("set_state", None)
         if kwargs.keys() - {"options"}:
             options = ResetKeywords(kwargs)
-        return trees.only(self._batched.reset(given, seed=seed, options=options), self._from_reset)
+        state = self._batched.reset(given, seed=seed, options=options)
+        return trees.only(state, carried | self._from_reset)
 
     def _step(self, tensordict: TensorDictBase) -> TensorDictBase:
         held = _held_rows(tensordict)
@@ -68,6 +72,19 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             for row in held:
                 outcome[row].update_(skipped[row])
         return outcome
+
+    def step_and_maybe_reset(
+        self, tensordict: TensorDictBase
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        """In one round trip. TorchRL's own would leave stale the keys that only some rows have."""
+        hooked = getattr(self, "_post_step_mdp_hooks", None) is not None
+        if hooked or tensordict.get("_step", None) is not None:
+            both: tuple[TensorDictBase, TensorDictBase] = super().step_and_maybe_reset(tensordict)
+            return both
+        transition, state = self._batched.step_and_maybe_reset(tensordict)
+        # As in TorchRL, the results join the input, and the state keeps the action.
+        kept = trees.only(tensordict, self._action_tree)
+        return tensordict.set("next", transition.get("next")), trees.merged(kept, state)
 
     def _set_seed(self, seed: int | None) -> None:
         if seed is not None:

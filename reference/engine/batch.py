@@ -3,40 +3,32 @@
 from __future__ import annotations
 
 import math
-import numbers
 import os
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from time import thread_time
 from typing import Any, NoReturn
 
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 
-from vecspec.reference.engine.crew import Crew, request
+from vecspec.reference.engine.crew import request
 from vecspec.reference.engine.errors import (
-    Failure,
     RowError,
     WorkerDied,
     WorkerTimeout,
-    name_rows,
 )
-from vecspec.reference.engine.memory import Buffers, Field, Layout, SharedFile, private_block
-from vecspec.reference.engine.placement import (
-    count_slices,
-    looks_heavy,
-    may_spin,
-    split,
-    usable_cores,
+from vecspec.reference.engine.memory import Buffers, Field, Layout, private_block
+from vecspec.reference.engine.resources import Resources
+from vecspec.reference.engine.runner import Runner
+from vecspec.reference.engine.startup import (
+    CONSTRUCTOR_SECONDS,
+    IMPORT_SECONDS,
+    Startup,
+    at_least,
+    checked_constructors,
 )
-from vecspec.reference.engine.runner import NO_ROW, Runner
-from vecspec.reference.engine.shipping import dumps
 
-# Starting an interpreter and importing a simulator can take far longer than any step.
-_IMPORT_SECONDS = 60.0
-_CONSTRUCTOR_SECONDS = 10.0
 _INTERRUPTED = "the previous call was interrupted, so the rows may be out of step"
 
 
@@ -51,45 +43,6 @@ class Command:
     @classmethod
     def of(cls, name: str, *args: Any) -> Command:
         return cls(name, args, request(name, *args))
-
-
-class _Resources:
-    """What must be released, kept apart from the engine so that a finalizer can hold it."""
-
-    def __init__(self, local: Runner) -> None:
-        self.local = local
-        self.crew = Crew()
-        self.file: SharedFile | None = None
-        self.owner = os.getpid()
-
-    def run_locally(self, name: str, args: Sequence[Any]) -> Any:
-        local = self.local
-        local.cursor[0] = NO_ROW
-        rows = local.rows
-        try:
-            return getattr(local, name)(*args)
-        except Exception as error:
-            failure = Failure.capture(error, local.cursor[0], local.rows or rows, name)
-            raise failure.as_error(type(error)) from error
-
-    def release(self, timeout: float | None) -> None:
-        # A fork of the caller inherits the finalizer, but the workers are not its to end.
-        if os.getpid() != self.owner:
-            return
-        try:
-            self.run_locally("close", ())
-        finally:
-            try:
-                error = self.crew.close(timeout)
-            finally:
-                if self.file is not None:
-                    self.file.close()
-        if error is not None:
-            raise error
-
-    def release_quietly(self, timeout: float | None) -> None:
-        with suppress(RowError):
-            self.release(timeout)
 
 
 class Engine:
@@ -111,28 +64,22 @@ class Engine:
         buffer_dir: str | os.PathLike[str] | None = None,
         worker_threads: int = 1,
     ) -> None:
-        constructors = _checked(env_fns, num_workers, timeout)
+        constructors = checked_constructors(env_fns, num_workers, timeout)
         self.num_rows = len(constructors)
         self.timeout = None if timeout == math.inf else timeout
-        self._runner_type, self._threads, self._buffer_dir = runner_type, worker_threads, buffer_dir
         self._local = runner_type(0, memoryview(bytearray(8)).cast("q"))
-        self._resources = _Resources(self._local)
+        self._resources = Resources(self._local, buffer_dir)
         self._workers = self._resources.crew.workers
         self._finalizer = weakref.finalize(self, self._resources.release_quietly, self.timeout)
         self._refusal: Callable[[], Exception] | None = None
         self._unanswered = False
         self._needs_reset: str | None = "reset() has not been called yet"
         try:
-            self._place(constructors, num_workers)
+            startup = Startup(self._resources, runner_type, self.timeout, worker_threads)
+            startup.place(constructors, num_workers)
         except BaseException:
             self.abandon()
             raise
-
-    @property
-    def slices(self) -> list[range]:
-        """The rows of each runner, in order. Commands return one result for each."""
-        local = [self._local.rows] if self._local.rows else []
-        return local + [worker.rows for worker in self._workers]
 
     @property
     def worker_pids(self) -> tuple[int, ...]:
@@ -163,21 +110,21 @@ class Engine:
         self._exchange(
             "become",
             *self._encode("become", (runner_type,), ()),
-            self._at_least(_IMPORT_SECONDS),
+            at_least(self.timeout, IMPORT_SECONDS),
         )
 
     def allocate(self, fields: Iterable[Field], plan: Any = None) -> Buffers:
         """Create the buffers, once, and call `attach(plan)` on every runner."""
         layout = Layout(fields)
-        if self._workers or self._buffer_dir is not None:
-            file, offset = self._file(), self._resources.crew.links_bytes
+        if self._workers or self._resources.buffer_dir is not None:
+            file, offset = self._resources.shared_file(), self._resources.crew.links_bytes
             file.reserve(offset + layout.nbytes)
             block = file.map(offset, layout.nbytes)
         else:
             block = private_block(layout.nbytes)
         self.buffers = self._local.buffers = Buffers(layout, block)
         requests = [request("attach", layout, plan)] * len(self._workers) if self._workers else []
-        self._exchange("attach", (plan,), requests, self._at_least(_CONSTRUCTOR_SECONDS))
+        self._exchange("attach", (plan,), requests, at_least(self.timeout, CONSTRUCTOR_SECONDS))
         return self.buffers
 
     def run(self, name: str, *args: Any, per_row: Sequence[Sequence[Any]] = ()) -> list[Any]:
@@ -208,6 +155,20 @@ class Engine:
         if isinstance(command, str):
             return self._advance(command, *self._encode(command, args, per_row))
         return self._advance(command.name, command.args, [command.encoded] * len(self._workers))
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Give each row its item of a list or tuple, or else `values` itself."""
+        each = values if isinstance(values, list | tuple) else [values] * self.num_rows
+        if len(each) != self.num_rows:
+            raise ValueError(
+                f"got {len(each)} values of {name!r} for {self.num_rows} rows; "
+                "give one for each row"
+            )
+        self.run("set_attr", name, per_row=(each,))
+
+    def require_reset(self, reason: str) -> None:
+        """Refuse to step until every row has been reset."""
+        self._needs_reset = reason
 
     def check_open(self) -> None:
         """Raise if the rows can no longer be reached."""
@@ -290,95 +251,3 @@ class Engine:
             )
             self.check_open()
         self._resources.crew.discard_answers(self.timeout)
-
-    def _file(self) -> SharedFile:
-        if self._resources.file is None:
-            self._resources.file = SharedFile.create(self._buffer_dir)
-        return self._resources.file
-
-    def _at_least(self, seconds: float) -> float | None:
-        return None if self.timeout is None else max(self.timeout, seconds)
-
-    def _place(self, env_fns: list[Callable[[], Any]], num_workers: int | None) -> None:
-        if num_workers == 0:
-            self._resources.run_locally("construct", (env_fns,))
-        elif num_workers is None and self.timeout is None:
-            self._share_with_workers(env_fns)
-        else:
-            count = num_workers or count_slices(self.num_rows, usable_cores(), heavy=True)
-            slices = split(self.num_rows, min(count, self.num_rows))
-            self._start(self._pack(env_fns, slices), processes=len(slices) + 1)
-            self._start_constructors()
-            timeout = self._at_least(_CONSTRUCTOR_SECONDS)
-            self._resources.crew.collect("construct", timeout, per_row=True)
-
-    def _share_with_workers(self, env_fns: list[Callable[[], Any]]) -> None:
-        """Keep the first slice here, and the others too if workers cannot or should not have it."""
-        resources = self._resources
-        began, modules = thread_time(), len(sys.modules)
-        resources.run_locally("construct", (env_fns[:1],))
-        seconds, imported = thread_time() - began, len(sys.modules) > modules
-        heavy = looks_heavy(self._local.envs[0], self.num_rows, seconds, imported=imported)
-        cores = usable_cores() if os.name == "posix" else 1
-        own, *others = split(self.num_rows, count_slices(self.num_rows, cores, heavy=heavy))
-        if others:
-            # The caller can build what a worker cannot. If it fails too, that error is raised.
-            started = False
-            with suppress(TypeError, RowError, WorkerDied):
-                self._start(self._pack(env_fns, others), processes=len(others) + 1)
-                self._start_constructors()
-                started = True
-            resources.run_locally("construct", (env_fns[1 : own.stop],))
-            if started:
-                with suppress(RowError, WorkerDied):
-                    resources.crew.collect("construct", None)
-                    return
-            resources.crew.close(None)
-        resources.run_locally("construct", (env_fns[len(self._local.rows) :],))
-
-    def _pack(
-        self, env_fns: list[Callable[[], Any]], slices: list[range]
-    ) -> list[tuple[range, bytes]]:
-        parcels = []
-        for rows in slices:
-            try:
-                parcels.append((rows, dumps((self._runner_type, env_fns[rows.start : rows.stop]))))
-            except Exception as error:
-                raise TypeError(
-                    f"the constructors of {name_rows(rows)} cannot be sent to a worker ({error}). "
-                    "Create what cannot be pickled inside the constructor, or pass num_workers=0"
-                ) from error
-        return parcels
-
-    def _start(self, parcels: list[tuple[range, bytes]], processes: int) -> None:
-        spin = may_spin(processes)
-        self._resources.crew.start(parcels, self._file(), spin=spin, threads=self._threads)
-
-    def _start_constructors(self) -> None:
-        self._resources.crew.collect("its imports", self._at_least(_IMPORT_SECONDS))
-        for worker in self._workers:
-            worker.send(request("construct"))
-
-
-def _checked(
-    env_fns: Iterable[Callable[[], Any]], num_workers: object, timeout: object
-) -> list[Callable[[], Any]]:
-    if not isinstance(env_fns, Iterable):
-        raise TypeError(f"env_fns must be a list with one constructor a row, not {env_fns!r}")
-    constructors = list(env_fns)
-    if not constructors:
-        raise ValueError("env_fns is empty; pass one constructor for each row")
-    for row, env_fn in enumerate(constructors):
-        if not callable(env_fn):
-            raise TypeError(
-                f"env_fns[{row}] is {env_fn!r}, which cannot be called; "
-                "pass a function that builds the env of that row"
-            )
-    if num_workers is not None:
-        if isinstance(num_workers, bool) or not isinstance(num_workers, numbers.Integral):
-            raise TypeError(f"num_workers must be None or a whole number, not {num_workers!r}")
-        if int(num_workers) < 0:
-            raise ValueError(f"num_workers must be 0 or more, not {num_workers}")
-    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
-        raise ValueError(f"timeout must be None or a positive number of seconds, not {timeout!r}")
-    return constructors

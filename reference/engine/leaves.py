@@ -12,7 +12,7 @@ from gymnasium import Space, spaces
 from numpy.typing import NDArray
 
 Path = tuple[Any, ...]
-_ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def parse(space: Space[Any], path: Path = ()) -> Node:
     if isinstance(space, spaces.Tuple):
         items = {index: parse(child, (*path, index)) for index, child in enumerate(space.spaces)}
         return Branch(path, True, items)
-    if isinstance(space, _ARRAY_SPACES):
+    if isinstance(space, ARRAY_SPACES):
         shape = tuple(int(size) for size in space.shape or ())
         return ArrayLeaf(path, shape, np.dtype(space.dtype), isinstance(space, spaces.Discrete))
     return ObjectLeaf(path)

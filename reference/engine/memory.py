@@ -70,10 +70,6 @@ class Buffers:
         field, start = self.layout.fields[name], self.layout.offsets[name]
         return self.bytes[start : start + field.nbytes].view(field.dtype).reshape(field.shape)
 
-    def region(self, name: str) -> NDArray[np.uint8]:
-        """Make a view of a whole region, to pin it or copy it in one piece."""
-        return self.bytes[self.layout.regions[name]]
-
 
 class SharedFile:
     """A file without a name, which the system frees when its last process ends, however it ends."""

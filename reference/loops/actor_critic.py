@@ -8,6 +8,7 @@ import torch
 from tensordict import TensorDict, TensorDictBase
 
 from vecspec.reference.batched.keys import Key
+from vecspec.reference.batched.model_env import BURNIN
 from vecspec.reference.loops.endings import Endings, spread
 from vecspec.reference.loops.env_protocol import LoopEnv, require_loop_env
 from vecspec.reference.loops.frame_counts import count
@@ -150,7 +151,7 @@ class _Loop(Generator[TensorDictBase, int, None]):
         This waits until the state is needed, so that after a reset on a call's last step the
         burn-in belongs to the next call's graph, and uses that call's weights.
         """
-        frames = current.get("burnin_obs", None)
+        frames = current.get(BURNIN, None)
         if frames is None or not self._just_reset.any():
             return self._state
         # The other rows' frames mean nothing, and a NaN among them would reach the gradients.

@@ -16,6 +16,7 @@ from vecspec.reference.batched.interface import TensorDictEnv
 from vecspec.reference.batched.rollout import Policy
 from vecspec.reference.batched.snapshot import check_seal, holds_episodes, sealed
 from vecspec.reference.batched.streams import usable_device
+from vecspec.reference.batched.transforms import STEP_COUNT
 from vecspec.reference.loops.acting import Actor, fitting_weights, weights_of
 from vecspec.reference.loops.endings import Endings, Rows
 from vecspec.reference.loops.env_protocol import LoopEnv, close, is_constructor, require_loop_env
@@ -188,10 +189,13 @@ class Collector:
         self._state = None
         transition, state = self._env.step_and_maybe_reset(action)
         ended = self._endings.ended(transition.get("next"))
+        restarted = ended
+        if self._cap is not None and ended.any():
+            restarted = self._endings.wholly_ended(transition.get("next"))
         transition = snapshot(transition, self._storing_device)
         if self._cap is not None:
             capped = self._cap_trajectories(transition, self._cap)
-            if (live := np.asarray(capped & ~ended)).any():
+            if (live := np.asarray(capped & ~restarted)).any():
                 self._endings.select(state, live)
                 state = self._env.reset(state)
             ended |= capped
@@ -206,10 +210,10 @@ class Collector:
         capped = np.asarray(self._traj_lengths >= cap)
         results = transition.get("next")
         self._endings.truncate(results, capped)
-        if "step_count" not in results.keys():  # noqa: SIM118
+        if STEP_COUNT not in results.keys():  # noqa: SIM118
             steps = torch.tensor(self._traj_lengths).unsqueeze(-1)
-            transition.set("step_count", steps - 1)
-            results.set("step_count", steps)
+            transition.set(STEP_COUNT, steps - 1)
+            results.set(STEP_COUNT, steps)
         return capped
 
     def _start_trajectories(self, rows: Rows) -> None:

@@ -9,13 +9,14 @@ from tensordict import LazyStackedTensorDict, TensorDictBase
 
 from vecspec.reference.batched import trees
 from vecspec.reference.batched.keys import FLAGS, RESET, Key, KeyTree, Path, as_path, key_tree
+from vecspec.reference.batched.masks import spread_over
 
 Rows = NDArray[np.bool_]
 """A mask over the rows. It is NumPy's, whose calls on small arrays cost a fraction of torch's."""
 
 
 class Endings:
-    """The done groups that decide: the root alone if it has a flag, otherwise all of them."""
+    """The flags of the outermost done groups, which decide as they do in `BatchedEnv`."""
 
     def __init__(self, done_keys: Iterable[Key] = ()) -> None:
         """Without `done_keys`, the flags are those that the first results hold."""
@@ -23,7 +24,12 @@ class Endings:
 
     def _adopt(self, flags: Iterable[Path]) -> None:
         self._all_flags = list(flags)
-        self._flags = [path for path in self._all_flags if len(path) == 1] or self._all_flags
+        groups = {path[:-1] for path in self._all_flags}
+        self._flags = [
+            path
+            for path in self._all_flags
+            if not any(path[:depth] in groups for depth in range(len(path) - 1))
+        ]
         self._tree = key_tree(self._flags)
 
     def ended(self, results: TensorDictBase) -> Rows:
@@ -36,6 +42,13 @@ class Endings:
         ended = np.zeros(results.batch_size, bool)
         _gather_flags(results, self._tree, ended)
         return ended
+
+    def wholly_ended(self, results: TensorDictBase) -> Rows:
+        """The rows in which no agent of a deciding group goes on."""
+        going = np.zeros(results.batch_size, bool)
+        done = trees.only(results, key_tree((*path[:-1], "done") for path in self._flags))
+        _gather_flags(trees.mapped(done, torch.logical_not, done.device), self._tree, going)
+        return np.asarray(~going & self.ended(results))
 
     def truncate(self, results: TensorDictBase, rows: Rows) -> None:
         """Set "truncated" and "done" for `rows` in every group: a row's agents end with it."""
@@ -51,7 +64,7 @@ class Endings:
 
 def spread(rows: Rows | torch.Tensor, leaf: torch.Tensor) -> torch.Tensor:
     """A mask over rows, made to broadcast against `leaf`."""
-    return torch.as_tensor(rows, device=leaf.device)[(..., *[None] * (leaf.ndim - rows.ndim))]
+    return spread_over(torch.as_tensor(rows, device=leaf.device), leaf.ndim)
 
 
 def _gather_flags(node: TensorDictBase, flags: KeyTree, ended: Rows) -> None:

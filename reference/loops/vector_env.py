@@ -11,6 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from tensordict import NonTensorData, TensorDict, TensorDictBase
 
 from vecspec.reference.batched.keys import FLAGS, RESET
+from vecspec.reference.engine.leaves import cast_exactly
 from vecspec.reference.gym_vector_env import GymVectorEnv
 from vecspec.reference.loops.endings import Rows
 
@@ -23,6 +24,13 @@ class VectorEnvAsLoopEnv:
     def __init__(self, env: VectorEnv[Any, Any, Any], *, needs_partial_reset: bool) -> None:
         self._env = env
         self.batch_size = torch.Size([env.num_envs])
+        single = env.single_observation_space
+        stacks = single.shape is not None or isinstance(single, spaces.Dict)
+        if stacks and isinstance(env.observation_space, spaces.Tuple):
+            raise TypeError(
+                f"The rows of this {type(env).__name__} differ in their observation spaces. "
+                "Use BatchedEnv on its sub-envs, which keeps each row's shapes and dtypes."
+            )
         mode = _autoreset_mode(env)
         partial_reset = mode == "Disabled" or _takes_masks(env, mode)
         if needs_partial_reset and not partial_reset:
@@ -199,4 +207,6 @@ def _to_numpy(space: spaces.Space[Any], action: Any, where: str) -> Any:
     array = action.numpy(force=True)
     if array.dtype.kind == "f" and np.dtype(space.dtype).kind != "f":
         raise TypeError(f"The policy's {where!r} must be {space.dtype}, but it is {array.dtype}.")
+    if np.dtype(space.dtype).kind != "f" and cast_exactly(array, np.dtype(space.dtype)) is None:
+        raise ValueError(f"The policy's {where!r} has values that {space.dtype} cannot hold.")
     return array.astype(space.dtype)

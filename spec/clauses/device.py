@@ -29,7 +29,7 @@ def _require_on(bench: Bench, run: TeamRun, cell: Cell, wanted: str) -> None:
     from vecspec.spec.tensordict.leaves import tensors
 
     checked = 0
-    for _ in each_kind_of_call(run, cell):
+    for _ in each_kind_of_call(run):
         for name, data in run.returned[checked:]:
             for path, leaf in tensors(data):
                 if str(leaf.device) != wanted:
@@ -101,7 +101,7 @@ def actions_arrive_on_the_rows_device(bench: Bench) -> None:
 
     def check(run: TeamRun, cell: Cell) -> None:
         told = set()
-        for _ in each_kind_of_call(run, cell):
+        for _ in each_kind_of_call(run):
             for event, _instance, state in run.journal.read():
                 if event.startswith("action on"):
                     told.add(state.row)

@@ -21,7 +21,7 @@ from vecspec.spec.closed.outlining import first_contact
 from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.session import Outline, Session
 from vecspec.spec.finding import Finding, NotExercised, SubjectRaised
-from vecspec.spec.program import Reset
+from vecspec.spec.program import Reset, Step
 from vecspec.spec.rig import Rig, subject_traceback
 from vecspec.spec.table import tabulate
 from vecspec.spec.traits import Autoreset, Traits
@@ -48,7 +48,7 @@ class Lab:
         self.tolerance = TOLERANCE if rig.settings.tolerance is None else rig.settings.tolerance
         self._memory = _read_from(rig.scratch) if rig.scratch else {}
         # A call that hung or crashed in the survey need not cost a second deadline.
-        rig.avoid |= self.recall("fatal calls", frozenset, keep=False)
+        rig.avoid |= rig.profile.fatal_calls
 
     @property
     def traits(self) -> Traits:
@@ -56,6 +56,10 @@ class Lab:
 
     @functools.cached_property
     def outline(self) -> Outline:
+        """The survey has made one, unless the subject is a wrapper that takes probes."""
+        if self.rig.profile.outline:
+            outline: Outline = pickle.loads(self.rig.profile.outline)
+            return outline
         num_envs = self.rig.settings.num_envs or NUM_ENVS
         num_envs += -num_envs % (self.traits.width_multiple or 1)
         meet = functools.partial(first_contact, self.rig, num_envs, self.seed)
@@ -89,15 +93,13 @@ class Lab:
         first = row - row % self.outline.team
         return tuple(range(first, first + self.outline.team))
 
-    def recall(self, key: object, compute: Callable[[], T], keep: bool = True) -> T:
+    def recall(self, key: object, compute: Callable[[], T]) -> T:
         """Compute a value once, for this process and for those of the other clauses."""
         name = hashlib.sha256(repr(key).encode()).hexdigest()
         path = self.rig.scratch and self.rig.scratch / f"closed-{name}"
         if name not in self._memory and path and path.exists():
             self._memory[name] = pickle.loads(path.read_bytes())
         elif name not in self._memory:
-            if not keep:
-                return compute()
             self._memory[name] = compute()
             if path:
                 partly = path.with_suffix(".part")
@@ -134,6 +136,7 @@ class Lab:
                 table, detail = tabulate(lines, len(lines) - 1), subject_traceback(raised.error)
                 if raised.in_adapter:
                     raise
+                recording.failed_call = raised.label
                 recording.error = Finding(session.blamed, f"{raised}.", table, None, detail, True)
             finally:
                 session.finish(orderly)
@@ -162,7 +165,7 @@ class Lab:
         """Report the error that cut a run short, and give up the check that needed the run."""
         if recording.error is None:
             return recording
-        stepping = recording.error.message.startswith("step")
+        stepping = recording.failed_call == str(Step())
         # With a policy, other actions than its own may well be illegal.
         if not (stepping and self.rig.settings.policy):
             self.errors.append(recording.error)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import copy
-import time
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from vecspec.spec.closed.actions import Actions
 from vecspec.spec.closed.audit import tensors_in
 from vecspec.spec.closed.session import Outline, Session, blame, build, count_rows, release
 from vecspec.spec.finding import Avoided, NotExercised, SubjectRaised
-from vecspec.spec.processes import descendants
+from vecspec.spec.processes import descendants, own_time
 from vecspec.spec.reading import contents
 from vecspec.spec.rig import Rig
 from vecspec.spec.subject import HasSpaces, Output, Subject
@@ -31,14 +29,6 @@ class Contact:
     processes: bool
     seconds: float
     """What the first reset took."""
-
-
-def own_time() -> float:
-    """A clock that stands still while other programs keep this thread from running."""
-    with suppress(OSError, IndexError, ValueError):
-        waited = int(Path("/proc/thread-self/schedstat").read_text().split()[1])
-        return time.monotonic() - waited / 1e9
-    return time.monotonic()
 
 
 def first_contact(rig: Rig, num_envs: int, seed: int) -> Contact:

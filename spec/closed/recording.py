@@ -170,6 +170,7 @@ class Recording:
     """A masked reset named the rows that it returned, as a library does that takes row numbers."""
     error: Finding | None = None
     """What the subject raised, under the clause that answers for that kind of call."""
+    failed_call: str = ""
 
     @property
     def script(self) -> Script:

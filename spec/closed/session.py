@@ -12,19 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.spec.batches import stack_rows
 from vecspec.spec.clause import owner
 from vecspec.spec.closed import audit
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.recording import Aspect, Frame, Recording, Seen
 from vecspec.spec.closed.walker import Walker
-from vecspec.spec.finding import Avoided, SubjectRaised, Unsupported
+from vecspec.spec.finding import CONSTRUCTION, Avoided, SubjectRaised, Unsupported
 from vecspec.spec.program import Reset
 from vecspec.spec.reading import contents, rows_of
 from vecspec.spec.rig import Rig, abandon
 from vecspec.spec.subject import DeclaredSpaces, Output, Subject, watcher
 from vecspec.spec.topics import Cause, Channel, Feature, Situation
 from vecspec.spec.traits import Autoreset, Seeding
-from vecspec.spec.trees import difference, leaves, overwrite, snapshot, stack_rows
+from vecspec.spec.trees import difference, leaves, overwrite, snapshot
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,6 @@ class Outline:
     team: int = 1
     """The rows that each of the `num_envs` gives. They are the agents of one game."""
     tensor_actions: bool = False
-    tensor_masks: bool = False
 
 
 def blame(cause: Cause) -> str:
@@ -54,7 +54,7 @@ def build(rig: Rig, num_envs: int, blamed: str = "") -> Subject:
         from vecspec.spec.tensordict.rows import as_tensordict_rows
 
         rows = as_tensordict_rows(rows)
-    label = f"construction with {num_envs} rows"
+    label = f"{CONSTRUCTION} with {num_envs} rows"
     with rig.calling(label, blame=blamed or blame(Situation.CONSTRUCTION)):
         return rig.source.build(rows)
 
@@ -106,9 +106,6 @@ class Session:
         stacked = stack_rows(list(rows))
         return self._as_tensors(stacked) if self.outline.tensor_actions else stacked
 
-    def mask(self, mask: Any) -> Any:
-        return self._as_tensors(mask) if self.outline.tensor_masks else mask
-
     def attempt(self, label: str, call: Callable[[], object]) -> BaseException | None:
         """Make a call that the subject may refuse. The instance is in an unknown state after it."""
         self._open = False
@@ -139,11 +136,7 @@ class Session:
     def _reset(self, call: Reset) -> tuple[Seen, ...]:
         given = None if self.traits.seeding is Seeding.NONE else call.seed
         seed = list(given) if isinstance(given, tuple) else given
-        mask = (
-            None
-            if call.rows is None
-            else self.mask(np.array([r in call.rows for r in range(self.width)]))
-        )
+        mask = None if call.rows is None else np.isin(range(self.width), call.rows)
         cause: Cause = Situation.FULL_RESET
         if call.rows is not None:
             cause = Situation.CHOSEN if call.rows else Situation.EMPTY_MASK

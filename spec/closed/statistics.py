@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Breach, Recording, Seen, point_of
-from vecspec.spec.comparing import reported_statistics
+from vecspec.spec.closed.recording import Breach, Recording, Seen
+from vecspec.spec.comparing import misreported, reported_statistics
 from vecspec.spec.model import RowResult
 
 
@@ -31,14 +30,7 @@ def disagreement(lab: Lab, run: Recording, scaled: bool) -> Breach | None:
         steps = (f.rows[row] for f in run.frames[tick:0:-1] if isinstance(f.call, Act))
         rewards = (seen.reward for seen, _ in zip(steps, range(ending.length), strict=False))
         earned = sum(float(reward.sum()) for reward in rewards if reward is not None)
-        length, reported = (float(point_of(told[key]).sum()) for key in "lr")
-        # Libraries sum in float32, and some round the result.
-        close = math.isclose(reported, earned, rel_tol=1e-4, abs_tol=0.01)
-        if length != ending.length or not (close or scaled):
-            message = (
-                f"info['episode'] says length {length:g} and return {reported:g}; "
-                f"the episode had length {ending.length} and return {earned:g}"
-            )
+        if message := misreported(told, ending.length, None if scaled else earned):
             return run.breach(tick, row, message)
     return None
 

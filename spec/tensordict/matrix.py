@@ -71,7 +71,7 @@ def _cells(bench: Bench, other: str) -> list[Cell]:
     return cells
 
 
-def each_kind_of_call(run: TeamRun, cell: Cell) -> Iterator[None]:
+def each_kind_of_call(run: TeamRun) -> Iterator[None]:
     """Make each kind of call, and yield after it."""
     calls: list[Callable[[], object]] = [run.reset, run.step]
     calls += [lambda: run.reset({(): [False, True]}), *[run.step_and_maybe_reset] * 3]
@@ -107,7 +107,7 @@ def for_each_cell(
 
 
 def _refuses_unlike_rows(cell: Cell, raised: SubjectRaised) -> bool:
-    return not cell.alike and raised.label.startswith("construction")
+    return not cell.alike and raised.in_construction
 
 
 def _require_control(bench: Bench, cell: Cell) -> None:

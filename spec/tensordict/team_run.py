@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from tensordict import LazyStackedTensorDict, TensorDictBase
 
-from vecspec.spec.finding import NotExercised, Unsupported
+from vecspec.spec.finding import CONSTRUCTION, NotExercised, Unsupported
 from vecspec.spec.probe_env import Journal
 from vecspec.spec.rig import Rig, abandon
 from vecspec.spec.subject import Subject
@@ -55,7 +55,7 @@ class TeamRun:
         kind: Any = TeamEnv if as_gymnasium else team_row
         makers = [partial(kind, team, r, self.journal.path) for r, team in enumerate(self.teams)]
         given = "".join(f", {name}={value!r}" for name, value in keywords.items())
-        with self.rig.calling(f"construction with {len(makers)} rows{given}"):
+        with self.rig.calling(f"{CONSTRUCTION} with {len(makers)} rows{given}"):
             self.subject = self.rig.source.build(makers, **keywords)
         if not isinstance(self.subject, SpeaksTensorDict):
             raise Unsupported("the adapter has no `tensordict_env`")

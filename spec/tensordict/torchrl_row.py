@@ -9,7 +9,7 @@ from torchrl.data import Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from vecspec.spec.tensordict.parts import Part
-from vecspec.spec.tensordict.plain_row import Performer
+from vecspec.spec.tensordict.plain_row import Performer, PlainRow
 from vecspec.spec.tensordict.team import Leaves, Path
 
 
@@ -28,6 +28,21 @@ class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
         self.full_action_spec = self._spec(declared.actions)
         self.full_reward_spec = self._spec(declared.rewards)
         self.full_done_spec = self._spec(declared.flags)
+
+    def fake_tensordict(self) -> Any:
+        """TorchRL's own clones its tensors by an addition, which some dtypes lack."""
+        return (
+            PlainRow(self.part).fake_tensordict()
+            if self._is_unsigned()
+            else super().fake_tensordict()
+        )
+
+    def _is_unsigned(self) -> bool:
+        leaves = (
+            *self.part.declaration.observations.values(),
+            *self.part.declaration.actions.values(),
+        )
+        return any(leaf.dtype.kind == "u" and leaf.itemsize > 1 for leaf in leaves)
 
     def close(self, **keywords: Any) -> None:
         self.part.env.close()

@@ -1,6 +1,7 @@
 import pytest
 
 from vecspec.conformance import registry
+from vecspec.conformance.targets import import_paths
 from vecspec.spec import Configuration
 
 
@@ -14,6 +15,7 @@ from vecspec.spec import Configuration
         (["no_such_package.envs:make"], "there is no module named no_such_package"),
         (["reference", "--trait", "autorest=disabled"], "Did you mean autoreset?"),
         (["reference", "--trait", "autoreset=never"], "next-step, same-step, disabled"),
+        (["reference", "--trait", "refuses=tupel"], "use some of box, discrete"),
         (["reference", "--trait", "closed"], "write closed=VALUE"),
         (["reference", "-k", "banana"], "-k 'banana' matches no clause"),
         (["reference", "--require", "banana"], "--require 'banana' matches no clause"),
@@ -90,3 +92,13 @@ def test_replay_refuses_what_is_not_a_saved_program(vecspec, write, text, cause)
 def test_explain_suggests_a_clause(vecspec):
     status, output = vecspec("explain", "seeding/zero-is-seed")
     assert status == 2 and "Did you mean seeding/zero-is-a-seed?" in output
+
+
+def test_a_folder_whose_name_starts_like_pythons_is_the_users_own(monkeypatch, tmp_path):
+    own, inside, library = (tmp_path / name for name in ("env-project", "env/src", "env/lib/x"))
+    for folder in (own, inside, library):
+        folder.mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.prefix", str(tmp_path / "env"))
+    monkeypatch.setattr("sys.path", [str(path) for path in (tmp_path, own, inside, library)])
+    assert import_paths() == (str(own), str(inside), str(tmp_path))

@@ -294,3 +294,11 @@ def test_a_copy_is_refused_with_the_way_out():
         pytest.raises(TypeError, match="state_dict"),
     ):
         copy.deepcopy(env)
+
+
+def test_a_state_dict_from_before_any_reset_leaves_a_used_env_needing_one():
+    with BatchedEnv(cartpoles(9), num_workers=0) as env:
+        saved, state = env.state_dict(), env.rand_action(env.reset())
+        env.load_state_dict(saved)
+        with pytest.raises(ResetNeeded, match="needed a reset"):
+            env.step(state)

@@ -12,6 +12,7 @@ from tensordict.nn import TensorDictModule, TensorDictSequential
 
 from batched_gym_rows import Echo, cartpoles
 from batched_rows import assert_same, squads
+from tensordict_checks import breaches, evidence
 from vecspec.reference import BatchedEnv, Collector
 
 envs = pytest.importorskip("torchrl.envs")
@@ -252,3 +253,26 @@ def test_a_collector_on_torchrl_notices_a_policy_that_stops_acting():
     actions = [{"action": torch.zeros(2, dtype=torch.long)}, {}]
     with in_process(cartpoles(9, 9)) as env, pytest.raises(KeyError, match="set no action"):
         next(Collector(env.as_torchrl(), lambda it: it.update(actions.pop(0)), frames_per_batch=4))
+
+
+def as_torchrl(td_env_fns):
+    return in_process(td_env_fns).as_torchrl()
+
+
+@pytest.mark.parametrize(
+    "clause",
+    [
+        "reset/nested-reset-renews-outer-entries",
+        "nested-keys/recurrent-state-survives-the-step",
+        "nested-keys/reset-zeroes-recurrent-state",
+        "heterogeneous/unlike-rows-are-kept-exactly",
+    ],
+)
+def test_as_torchrl_keeps_what_torchrls_own_loop_leaves_stale(clause):
+    found = evidence(f"{__file__}:as_torchrl", clause)
+    assert (found.verdict, breaches(found)) == ("pass", {})
+
+
+def test_torchrl_probes_of_every_dtype_make_a_batch():
+    found = evidence("gallery.tensordict_batch:Batch", "nested-keys/accepts-every-dtype")
+    assert (found.verdict, breaches(found)) == ("pass", {})

@@ -355,3 +355,45 @@ def test_a_single_env_is_refused_with_the_way_out():
 def test_a_policy_that_sets_no_action_is_told_so(policy, message):
     with pytest.raises((KeyError, TypeError), match=message):
         next(Collector(tickers(), policy, frames_per_batch=4))
+
+
+class Pair:
+    """Two agents whose flags lie under `where`. The first is done on every second step."""
+
+    def __init__(self, where):
+        self.where, self.counts = where, torch.zeros(2, 1)
+
+    def observe(self):
+        done = (self.counts >= 2) & torch.tensor([[True], [False]])
+        agents = TensorDict({"count": self.counts.clone(), "done": done}, [2])
+        team = {("team", "done"): torch.tensor([False])} if len(self.where) > 1 else {}
+        return TensorDict({self.where: agents, **team})
+
+    def fake_tensordict(self):
+        return TensorDict(action=torch.zeros(1), next=self.observe().set("reward", torch.zeros(1)))
+
+    def reset(self, tensordict=None):
+        mask = None if tensordict is None else tensordict.get((*self.where, "_reset"), None)
+        self.counts = self.counts * (0 if mask is None else ~mask)
+        return self.observe()
+
+    def step(self, tensordict):
+        self.counts = self.counts + 1
+        return TensorDict(next=self.observe().set("reward", torch.zeros(1)))
+
+    def rand_action(self, tensordict=None):
+        return TensorDict(action=torch.zeros(1))
+
+    def set_seed(self, seed):
+        pass
+
+
+def test_a_flag_inside_another_done_group_starts_no_trajectory():
+    env = BatchedEnv([lambda: Pair(("team", "agents"))], num_workers=0)
+    assert flat(next(Collector(env, frames_per_batch=4))[IDS]) == [[0, 0, 0, 0]]
+
+
+def test_the_cap_restarts_every_agent_although_one_has_just_ended():
+    env = BatchedEnv([lambda: Pair(("agents",))], num_workers=0)
+    batch = next(Collector(env, frames_per_batch=4, max_frames_per_traj=2))
+    assert batch["agents", "count"][0, :, 1, 0].tolist() == [0, 1, 0, 1]

@@ -144,3 +144,22 @@ def test_an_action_that_does_not_fit_the_space_is_refused(action, message):
     )
     with pytest.raises((ValueError, TypeError), match=message):
         next(collector)
+
+
+def test_unlike_rows_are_refused_with_the_way_out():
+    with (
+        reference([*ticker_fns((2,)), *ticker_fns((2,), width=3)], "NextStep") as env,
+        pytest.raises(TypeError, match="Use BatchedEnv"),
+    ):
+        Collector(env, frames_per_batch=2)
+
+
+def test_an_action_that_its_dtype_cannot_hold_is_refused():
+    def narrow():
+        env = Ticker(2)
+        env.action_space = spaces.Box(0, 2, (), "int8")
+        return env
+
+    collector = Collector(SyncVectorEnv([narrow]), Constant(258), frames_per_batch=1)
+    with pytest.raises(ValueError, match="int8 cannot hold"):
+        next(collector)

@@ -13,7 +13,7 @@ import pytest
 
 from engine_rows import Counter, counters
 from vecspec.reference import GymVectorEnv
-from vecspec.reference.engine import batch, mailbox, placement
+from vecspec.reference.engine import mailbox, placement, startup
 from vecspec.reference.engine.memory import INPUTS, Field, Layout
 
 SCRIPT = """
@@ -40,7 +40,7 @@ def run_python(*arguments):
 
 @pytest.fixture
 def two_cores(monkeypatch):
-    monkeypatch.setattr(batch, "usable_cores", lambda: 2)
+    monkeypatch.setattr(startup, "usable_cores", lambda: 2)
 
 
 def test_an_unguarded_script_with_its_own_ids_runs_and_exits_quietly_without_torch(tmp_path):

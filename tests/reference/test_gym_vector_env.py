@@ -315,7 +315,7 @@ def test_a_copy_goes_on_by_itself_with_a_pending_autoreset(duplicate, num_worker
     def go_on(env):
         return [env.reset(options=mask), *(env.step(actions) for _ in range(3))]
 
-    with GymVectorEnv(counters(2, 5), num_workers=num_workers) as env:
+    with GymVectorEnv([lambda: Counter(0, 2), Counter], num_workers=num_workers) as env:
         env.reset(seed=0)
         assert [env.step(actions)[2][0] for _ in range(2)] == [False, True]
         with duplicate(env) as twin:

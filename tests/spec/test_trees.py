@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from vecspec.spec import Output, PerRow, split_rows
-from vecspec.spec.reading import read_rows
-from vecspec.spec.trees import Missing, difference, overwrite, row_of, snapshot
+from vecspec.spec.batches import row_of
+from vecspec.spec.reading import contents, rows_of
+from vecspec.spec.trees import Missing, difference, overwrite, snapshot
 
 
 @pytest.mark.parametrize(
@@ -80,3 +81,7 @@ def test_a_dense_final_observation_counts_only_for_ended_rows():
 def test_an_output_may_cover_only_some_rows():
     rows = read_rows(Output(PerRow([8]), rows=[2]), [None] * 3)
     assert [row and row.observation for row in rows] == [None, None, 8]
+
+
+def read_rows(output, likes):
+    return rows_of(snapshot(contents(output)), likes)

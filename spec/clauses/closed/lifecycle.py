@@ -112,8 +112,7 @@ def refused_step_leaves_no_trace(lab: Lab) -> Breach | None:
 
 def _reset(session: Session, seed: list[int] | None = None, mask: object = None) -> object:
     label = "reset" if seed is None and mask is None else "reset with a wrong length"
-    given = None if mask is None else session.mask(mask)
-    return session.attempt(label, partial(session.subject.reset, seed, given, None))  # type: ignore[arg-type]
+    return session.attempt(label, partial(session.subject.reset, seed, mask, None))  # type: ignore[arg-type]
 
 
 @relation(lifecycle.wrong_length_mask_is_refused, CLOSED)

@@ -51,7 +51,7 @@ def unlike_groups_are_kept_exactly(bench: Bench) -> None:
         try:
             require_model(bench, teams, use_every_call, (PLAIN, use_every_call))
         except SubjectRaised as raised:
-            if not raised.label.startswith("construction"):
+            if not raised.in_construction:
                 raise
             bench.required = True
 

@@ -1,0 +1,68 @@
+"""What every part of a survey works with: trying calls, and noting what they showed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from vecspec.conformance.errors import CannotCheck
+from vecspec.spec import Autoreset, Seeding
+from vecspec.spec.finding import SubjectRaised
+from vecspec.spec.fitting import fit_probes
+from vecspec.spec.probe import ENDLESS, Probe
+from vecspec.spec.program import Call, Reset, counters
+from vecspec.spec.rig import Profile, Rig, subject_traceback
+from vecspec.spec.run import Run
+
+LIVE = counters(*[ENDLESS] * 3)
+
+
+SLOW_SECONDS = 0.5
+
+
+def settled(profile: Profile) -> Profile:
+    """Close the questions that are still open, so that a fault in the way gets reported."""
+    fallback = {"autoreset": Autoreset.NEXT_STEP, "seeding": Seeding.DISTINCT, "width_multiple": 1}
+    fallback |= {"partial_reset": True, "deterministic": None}
+    values = vars(profile.traits).items()
+    open_ones: dict[str, Any] = {n: fallback.get(n, False) for n, v in values if v is None}
+    return replace(profile, traits=replace(profile.traits, **open_ones))
+
+
+def learn(profile: Profile, *notes: str, **found: Any) -> Profile:
+    """Settle traits that were left open. What the subject declares stands."""
+    new = {name: value for name, value in found.items() if getattr(profile.traits, name) is None}
+    return replace(profile, traits=replace(profile.traits, **new), notes=(*profile.notes, *notes))
+
+
+def cannot_build(raised: SubjectRaised) -> CannotCheck:
+    if isinstance(raised.error, CannotCheck):
+        return raised.error
+    return CannotCheck(f"building it failed:\n{subject_traceback(raised.error)}")
+
+
+def try_calls(
+    rig: Rig,
+    probes: Sequence[Probe],
+    calls: Sequence[Call],
+    then: Callable[[Run], None] = lambda run: None,
+) -> tuple[Run, SubjectRaised | None]:
+    """Play calls, also those that the traits do not claim, and return how far they got."""
+    if rig.profile.traits.seeding is Seeding.NONE:
+        calls = [replace(call, seed=None) if isinstance(call, Reset) else call for call in calls]
+    run = Run(rig, fit_probes(tuple(probes), rig.profile))
+    rig.monitor.running(run.program(*calls))
+    try:
+        run.start()
+        try:
+            for call in calls:
+                run.play(call)
+        finally:
+            then(run)
+    except SubjectRaised as raised:
+        return run, raised
+    finally:
+        run.discard()
+        rig.monitor.running(None)
+    return run, None
