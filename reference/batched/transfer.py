@@ -186,9 +186,8 @@ def _slots(block: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
 def _host_clone(source: Tensor) -> Tensor:
     if source.numel() < _THREADED_COPY:
         return source.clone()
-    clone = torch.empty_like(source)
-    _host_copy(clone, source)
-    return clone
+    # NumPy's allocator reuses a freed block, where torch's aligned one often faults in new pages.
+    return torch.from_numpy(source.contiguous().view(torch.uint8).numpy().copy()).view(source.dtype)
 
 
 def _host_copy(target: Tensor, source: Tensor) -> None:

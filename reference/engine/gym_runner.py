@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from vecspec.reference.engine.infos import Columns, pack, snapshot
+from vecspec.reference.engine.infos import Packed, pack, snapshot
 from vecspec.reference.engine.leaves import ArrayLeaf, Node, as_numbers, conform, parse
 from vecspec.reference.engine.runner import Runner
 from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reader
 
 # The infos, the final infos and the object leaves of one slice. None stands for three empties.
-Extras = tuple[Columns, Columns, Objects] | None
+Extras = tuple[Packed, Packed, Objects] | None
 _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 
 

@@ -1,13 +1,15 @@
 """Turns the rows' info dicts into Gymnasium's arrays and presence masks, losing no value.
 
-Each runner packs its rows' infos into columns, which pickle cheaply. The caller merges them.
+Each runner packs its rows' infos in a form that pickles cheaply. The caller merges them.
 """
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,10 +21,15 @@ from vecspec.reference.engine.leaves import cast_exactly
 # _LISTED for a list, or else the dtype code of numbers packed as bytes.
 Columns = dict[Any, tuple[list[int], str, Any]]
 _NESTED, _LISTED = "nested", "listed"
+# Rows that all have the same real numbers, as MuJoCo's and Atari's do: the rows, the keys, a
+# dtype code for each key, and a record for each row.
+Table = tuple[list[int], tuple[str, ...], str, bytes]
+Packed = Columns | Table
 _NUMBER_CODES: dict[type, str] = {
     **{np.dtype(code).type: code for code in "?bhilqBHILQefdFD"},
     **{kind: np.dtype(kind).char for kind in (bool, int, float)},
 }
+_RECORD_CODES = {kind: code for kind, code in _NUMBER_CODES.items() if code not in "FD"}
 _IMMUTABLE = frozenset([*_NUMBER_CODES, str, bytes, type(None)])
 
 
@@ -44,8 +51,40 @@ def snapshot(value: Any) -> Any:
         return value
 
 
-def pack(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Columns:
-    """Arrange the infos of `rows` by key."""
+def pack(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Packed:
+    """Pack the infos of `rows`, which are not empty."""
+    keys, values = tuple(infos[0]), [*chain.from_iterable(map(dict.values, infos))]
+    kinds = tuple(map(type, values))
+    codes = _table_codes(keys, kinds[: len(keys)])
+    if (
+        codes
+        and kinds == kinds[: len(keys)] * len(rows)
+        and tuple(chain.from_iterable(infos)) == keys * len(rows)
+    ):
+        try:
+            return rows, keys, codes, _packer(codes, len(rows))(*values)
+        except struct.error:  # an int of more than 64 bits
+            pass
+    return _pack_columns(rows, infos)
+
+
+@lru_cache(maxsize=64)
+def _table_codes(keys: tuple[Any, ...], kinds: tuple[type, ...]) -> str | None:
+    plain_keys = all(type(key) is str and not key.startswith("_") for key in keys)
+    if plain_keys and _RECORD_CODES.keys() >= set(kinds):
+        return "".join([_RECORD_CODES[kind] for kind in kinds])
+    return None
+
+
+@lru_cache(maxsize=64)
+def _packer(codes: str, count: int) -> Callable[..., bytes]:
+    # Unpadded, struct takes a C long to have four bytes.
+    if np.dtype("l").itemsize == 8:
+        codes = codes.replace("l", "q").replace("L", "Q")
+    return struct.Struct("=" + codes * count).pack
+
+
+def _pack_columns(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Columns:
     keys = tuple(infos[0]) if infos else ()
     if all(tuple(info) == keys for info in infos):  # the usual case, turned in one go
         by_key = zip(keys, zip(*map(dict.values, infos), strict=True), strict=True)
@@ -67,12 +106,43 @@ def _pack_values(rows: list[int], values: Sequence[Any]) -> tuple[str, Any]:
         except OverflowError:
             return _LISTED, values
     if all(issubclass(kind, dict) for kind in kinds):
-        return _NESTED, pack(rows, [dict(value) for value in values])
+        return _NESTED, _pack_columns(rows, [dict(value) for value in values])
     return _LISTED, values
 
 
-def merge(parts: Sequence[Columns], num_rows: int) -> dict[Any, Any]:
-    """Join the columns of consecutive slices. `_key` marks the rows that have `key`."""
+def merge(parts: Sequence[Packed], num_rows: int) -> dict[Any, Any]:
+    """Join the infos of consecutive slices. `_key` marks the rows that have `key`."""
+    tables = [part for part in parts if isinstance(part, tuple)]
+    if sum([len(table[0]) for table in tables if table[1:3] == tables[0][1:3]]) != num_rows:
+        return _merge_columns([_as_columns(part) for part in parts], num_rows)
+    record, names = _record(*tables[0][1:3])
+    records = np.frombuffer(b"".join([table[3] for table in tables]), record)
+    merged, present = {}, _all_true(num_rows)
+    for key, mask_key, field in names:
+        merged[key], merged[mask_key] = records[field].copy(), present.copy()
+    return merged
+
+
+@lru_cache(maxsize=64)
+def _record(keys: tuple[str, ...], codes: str) -> tuple[np.dtype[Any], list[tuple[str, str, str]]]:
+    """The dtype of a table's records, and each key with the key of its mask and its field."""
+    names = [(key, f"_{key}", f"f{index}") for index, key in enumerate(keys)]
+    return np.dtype([(name[2], code) for name, code in zip(names, codes, strict=True)]), names
+
+
+def _as_columns(part: Packed) -> Columns:
+    if isinstance(part, dict):
+        return part
+    rows, keys, codes, packed = part
+    record, names = _record(keys, codes)
+    records = np.frombuffer(packed, record)
+    return {
+        key: (rows, code, records[field].tobytes())
+        for (key, _, field), code in zip(names, codes, strict=True)
+    }
+
+
+def _merge_columns(parts: Sequence[Columns], num_rows: int) -> dict[Any, Any]:
     by_key: dict[Any, list[tuple[list[int], str, Any]]] = {}
     for part in parts:
         for key, column in part.items():
@@ -83,7 +153,7 @@ def merge(parts: Sequence[Columns], num_rows: int) -> dict[Any, Any]:
         for other_rows, other_tag, _ in columns[1:]:
             rows, tag = rows + other_rows, tag if tag == other_tag else _LISTED
         if tag == _NESTED:
-            merged[key] = merge([column[2] for column in columns], num_rows)
+            merged[key] = _merge_columns([column[2] for column in columns], num_rows)
         elif tag == _LISTED:
             values = [value for column in columns for value in _unpack(*column)]
             merged[key] = _spread(_stack(values), rows, num_rows)

@@ -29,6 +29,8 @@ from vecspec.reference.engine.memory import Buffers, Field
 # The values of object leaves, by the name of their tree, their row and their path.
 Objects = dict[tuple[str, int, Path], Any]
 Write = Callable[[Any], None]
+# How a memoryview refuses a value.
+_REFUSED = (TypeError, ValueError, BufferError, NotImplementedError)
 
 
 @dataclass(frozen=True)
@@ -101,12 +103,26 @@ class RowWriter:
     def _branch(self, branch: Branch) -> Write:
         children = [(key, self._of(child)) for key, child in branch.children.items()]
         usual_type, size, root = tuple if branch.is_tuple else dict, len(children), self._root
+        # Vectors are stored without a call for each, as `_vector_writer` would store them.
+        vectors = {
+            key: self._tree.row_view(self._buffers, self._row, child).data
+            for key, child in branch.children.items()
+            if isinstance(child, ArrayLeaf) and len(child.shape) == 1
+        }
+        quick = list(vectors.items())
+        slow = [(key, write_child) for key, write_child in children if key not in vectors]
 
         def write(value: Any) -> None:
+            nonlocal quick, slow
             if type(value) is not usual_type or len(value) != size:
                 check_branch(value, branch, root)
             try:
-                for key, write_child in children:
+                try:
+                    for key, memory in quick:
+                        memory[:] = value[key]
+                except _REFUSED:
+                    quick, slow = [], children
+                for key, write_child in slow:
                     write_child(value[key])
             except KeyError:
                 check_branch(value, branch, root)
@@ -139,7 +155,7 @@ def _vector_writer(view: NDArray[Any], leaf: ArrayLeaf, root: str) -> Write:
         try:
             memory[:] = value
             return
-        except (TypeError, ValueError, BufferError, NotImplementedError):
+        except _REFUSED:
             pass
         view[...] = conform(value, leaf, root)
 
