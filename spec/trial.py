@@ -9,7 +9,7 @@ from vecspec.spec.clause import claimant, clauses, owner
 from vecspec.spec.features import describe_probes, features
 from vecspec.spec.finding import Avoided, Finding, SubjectRaised
 from vecspec.spec.judge import Slip
-from vecspec.spec.layouts import Kind
+from vecspec.spec.layouts import Kind, space_of
 from vecspec.spec.program import Program
 from vecspec.spec.rig import Rig, subject_traceback
 from vecspec.spec.run import Run
@@ -73,7 +73,7 @@ def try_program(rig: Rig, program: Program) -> Trial:
         # To refuse unlike rows at construction is as right as to keep them.
         trial.held = {(Feature.UNLIKE_ROWS, c) for c in (Channel.RAISED, Channel.OBSERVATION)}
         return trial
-    if trial.raised:
+    if trial.raised and not _is_the_spaces_own(trial.raised.error, program):
         tick = len(run.records) - (Situation.CONSTRUCTION in run.situations)
         run.judge.note(Slip(Channel.RAISED, run.situations, tick, None, str(trial.raised)))
     trial.divergences = [_divergence(trial, program, slip) for slip in run.judge.distinct.values()]
@@ -84,6 +84,16 @@ def try_program(rig: Rig, program: Program) -> Trial:
     if not trial.raised and len(run.records) > 1:  # a reset and a step show a space accepted
         trial.held |= {(kind, Channel.RAISED) for kind in Kind if kind in present}
     return trial
+
+
+def _is_the_spaces_own(error: BaseException, program: Program) -> bool:
+    """Gymnasium cannot sample from every space that it allows, and a subject is free to try."""
+    for probe in program.probes:
+        try:
+            space_of([probe.observation, probe.action]).sample()
+        except Exception as refusal:
+            return str(refusal) in subject_traceback(error)
+    return False
 
 
 def _play(run: Run, program: Program) -> None:
@@ -117,7 +127,7 @@ def _divergence(trial: Trial, program: Program, slip: Slip) -> Divergence:
         if _may_answer(claimant([cause], slip.channel), run.rig.profile.traits)
     )
     table = tabulate(lines[:length], max(slip.tick, 0), slip.row)
-    message = f"{message}.{describe_probes(shortened, run.rig.profile)}"
+    message = f"{message.removesuffix('.')}.{describe_probes(shortened, run.rig.profile)}"
     finding = Finding(owner(causes, slip.channel), message, table, shortened, detail)
     return Divergence(slip.channel, causes, shortened, finding)
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -33,11 +35,16 @@ LIVE = counters(*[ENDLESS] * 3)
 
 
 class _FailingEnv(ProbeEnv):
-    """Raises once in one row, at its first step or at the reset that follows it."""
+    """Raises once in one row: in the first call of one kind after the file `fuse` appears.
 
-    def __init__(self, *arguments: Any, row: int, call: str, kind: type[Exception]) -> None:
+    Until then it is sound, since a subject may try out its sub-envs while it starts.
+    """
+
+    def __init__(
+        self, *arguments: Any, row: int, call: str, kind: type[Exception], fuse: Path
+    ) -> None:
         super().__init__(*arguments)
-        self._fails_at, self._kind = call if self.row == row else None, kind
+        self._fails_at, self._kind, self._fuse = call if self.row == row else None, kind, fuse
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         self._fail("reset", self.probe_state.step > 0)
@@ -48,7 +55,7 @@ class _FailingEnv(ProbeEnv):
         return super().step(action)
 
     def _fail(self, call: str, due: bool) -> None:
-        if due and call == self._fails_at:
+        if due and call == self._fails_at and self._fuse.exists():
             self._fails_at = None  # so that a retry hides it
             self.record("raised")
             raise self._kind(ALARM)
@@ -76,10 +83,13 @@ def _provoke_errors(bench: Bench) -> Iterator[tuple[str, BaseException | None]]:
         if during == "autoreset" and not bench.traits.restarts:
             continue
         probes = counters(1, 1, 1) if during == "autoreset" else LIVE
-        failing = partial(_FailingEnv, row=row, call=during.removeprefix("auto"), kind=kind)
-        with bench.open(probes, failing) as run:
+        with TemporaryDirectory() as folder, ExitStack() as stack:
+            fuse, call = Path(folder, "fuse"), during.removeprefix("auto")
+            failing = partial(_FailingEnv, row=row, call=call, kind=kind, fuse=fuse)
+            run = stack.enter_context(bench.open(probes, failing))
             waits = during == "autoreset" and bench.traits.autoreset is Autoreset.NEXT_STEP
             bench.play(run, Reset(seed=11), *[Step()] * (during == "reset"))
+            fuse.touch()
             provoke = partial(_reset if during == "reset" else _step, blame=REACHES_THE_CALLER)
             error = provoke(run)
             if error is None and waits:

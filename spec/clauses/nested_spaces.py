@@ -29,6 +29,8 @@ LOOKALIKE: Layout = {"a": {"b": "control", "c": "single"}, "a_b": "control", "b"
 # Keys that a subject might split, and positions that sort otherwise as text.
 AWKWARD: Layout = {"arm.pos": "single", "arm/vel": "single", "2": "single", "10": "single"}
 LONG: Layout = ["single"] * 11
+# Containers of one leaf, which a subject might unwrap.
+LONELY: tuple[Layout, ...] = ({"only": "control"}, ["control"])
 
 
 def _try_layouts(bench: Bench, *layouts: Layout, quirks: tuple[Quirk, ...] = ()) -> None:
@@ -77,7 +79,7 @@ def observation_leaves_intact(bench: Bench) -> None:
     Leaves that are swapped, clipped, squeezed or rounded through another dtype raise no error.
     """
     _try_leaves(bench, SHAPES)
-    _try_layouts(bench, FLAT, AWKWARD)
+    _try_layouts(bench, FLAT, AWKWARD, *LONELY)
     bench.run(program(counters(2, 1, observation="screen"), *steps(3)))
     if not bench.traits.slow_start:
         bench.run(on_layouts(LONG, LONG))
@@ -138,7 +140,7 @@ def action_leaves_intact(bench: Bench) -> None:
     A swapped, clipped or rounded leaf is still a valid action, so the sub-env accepts it.
     """
     mixed: Layout = ["control", "fine-control"]
-    for layout in ("wide-control", "discrete-start", FLAT, mixed):
+    for layout in ("wide-control", "discrete-start", FLAT, mixed, *LONELY):
         bench.run(on_layouts(action=layout))
 
 

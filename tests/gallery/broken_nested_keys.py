@@ -100,6 +100,14 @@ class DiscreteActionsLoseStart(batch.Batch):
         return leaf - space.start if isinstance(space, spaces.Discrete) else batch.own(leaf)
 
 
+class LoneActionKeyUnwrapped(batch.Batch):
+    """A Dict action with one key reaches its row as the bare leaf."""
+
+    def action_for(self, row, actions):
+        action = super().action_for(row, actions)
+        return next(iter(action.values())) if type(action) is dict and len(action) == 1 else action
+
+
 class TupleActionsShareLastLeaf(batch.Batch):
     """Every row gets row 0's value for the last leaf of a Tuple action."""
 

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import copy
 import functools
 import multiprocessing
 import os
@@ -123,13 +124,21 @@ class StepsOnThreads(batch.Batch):
         super().close_extras()
 
 
-class BuildsSpareEnv(batch.Batch):
-    """Builds and closes one more sub-env than it has rows, to read the spaces early."""
+class TriesOutSubEnvs(batch.Batch):
+    """While it is built, steps a spare sub-env and then each row with a sampled action."""
 
     def build(self, env_fns):
         with contextlib.closing(env_fns[0]()) as spare:
-            self.action_space = gym.vector.utils.batch_space(spare.action_space, len(env_fns))
+            self.try_out(spare)
         return super().build(env_fns)
+
+    def prepare(self):
+        for env in self.envs:
+            self.try_out(env)
+
+    def try_out(self, env):
+        env.reset()
+        env.step(copy.deepcopy(env.action_space).sample())
 
 
 class ColumnMajorOutputs(batch.Batch):

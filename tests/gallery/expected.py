@@ -63,6 +63,7 @@ _BY_MODULE = {
         "FinalObservationCastToFloat32": "nested-keys/final-observation-leaves-intact",
         "TextLosesLastCharacter": "nested-keys/text-arrives-intact",
         "DiscreteActionsLoseStart": "nested-keys/action-leaves-intact",
+        "LoneActionKeyUnwrapped": "nested-keys/action-leaves-intact",
         "TupleActionsShareLastLeaf": "nested-keys/action-leaves-intact",
         "Float64ActionsNarrowed": "nested-keys/action-leaves-intact",
         "ActionsWidenedToFloat64": "nested-keys/action-dtypes-intact",
