@@ -117,15 +117,20 @@ class TorchRLAdapter(TensorDictAdapter):
 
     def _observation_names(self) -> list[str]:
         names = super()._observation_names()
-        if names == ["observation"] or not self._has_rows:
+        if names == ["observation"]:
             return names
         return [name for name in names if name not in self._added_names]
 
     @cached_property
     def _added_names(self) -> set[str]:
-        """GymWrapper puts the entries of a Dict at the root, where transforms add theirs."""
+        """GymWrapper puts the entries of a Dict at the root, beside infos and transforms' own."""
+        from torchrl.envs.gym_like import GymLikeEnv
+
         added: set[str] = set()
-        for env in (self.tensordict_env, self._sample_row):
+        if isinstance(row := _innermost(self._sample_row), GymLikeEnv):
+            for reader in row.info_dict_reader:
+                added |= set(top_names(list((reader.info_spec or {}).keys())))
+        for env in (self.tensordict_env, self._sample_row) if self._has_rows else ():
             own, inner = (set(top_names(e.observation_keys)) for e in (env, _innermost(env)))
             added |= own - inner if own >= inner else set()
         return added

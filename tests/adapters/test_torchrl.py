@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
 from torchrl import data
 from torchrl.envs import EnvBase, GymEnv, GymWrapper, SerialEnv, StepCounter, TransformedEnv
 
@@ -12,6 +14,8 @@ from tensordict_checks import breaches, evidence, profile_of
 from vecspec.adapters.torchrl import TorchRLAdapter
 from vecspec.adapters.torchrl_specs import spaces_of_specs
 from vecspec.conformance.errors import CannotCheck
+from vecspec.spec.probe_env import ProbeEnv
+from vecspec.spec.program import counters
 from vecspec.spec.tensordict.rows import team_row
 from vecspec.spec.tensordict.team import solo
 
@@ -24,6 +28,10 @@ def wrapped(env_fns):
 
 def counted(env_fns):
     return TransformedEnv(wrapped(env_fns), StepCounter())
+
+
+def vectorised(env_fns):
+    return GymWrapper(SyncVectorEnv(env_fns, autoreset_mode="SameStep"))
 
 
 def unbatched(env_fns):
@@ -46,6 +54,13 @@ def unbatched(env_fns):
 def test_a_batch_of_wrapped_gymnasium_probes_passes(name, clause):
     found = evidence(f"{__file__}:{name}", clause)
     assert (found.verdict, breaches(found)) == ("pass", {})
+
+
+def test_infos_that_gym_wrapper_puts_beside_a_dict_are_no_part_of_the_observation():
+    probes = [partial(ProbeEnv, probe, 0) for probe in counters(9, 9, observation={"a": "stamp"})]
+    env = vectorised(probes)
+    assert len(env.observation_keys) > 1
+    assert list(TorchRLAdapter(env).reset(0, None, None).observations) == ["a"]
 
 
 def test_a_state_dict_that_never_held_the_gymnasium_rows_is_not_a_failure():
