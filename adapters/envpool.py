@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, ClassVar
+
+import numpy as np
 
 from vecspec.spec import (
     Autoreset,
@@ -56,7 +59,11 @@ class EnvPoolAdapter:
         return DeclaredSpaces(self.env.observation_space, self.env.action_space)
 
     def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
-        chosen = {} if mask is None else {"options": handed({"reset_mask": mask})}
+        chosen: dict[str, Any] = {}
+        if mask is not None and "options" in inspect.signature(self.env.reset).parameters:
+            chosen["options"] = handed({"reset_mask": mask})
+        elif mask is not None:  # older releases take only the ids of the rows
+            chosen["env_id"] = handed(np.arange(len(mask), dtype=np.int32)[mask])
         observations, infos = self.env.reset(**chosen)
         return Output(observations, infos=infos, rows=None if mask is None else infos["env_id"])
 

@@ -64,6 +64,7 @@ class VmasAdapter:
 
     @property
     def traits(self) -> Traits:
+        two_flags = getattr(self._world, "terminated_truncated", False)  # 1.4.0 lacks it
         return Traits(
             autoreset=Autoreset.DISABLED,
             partial_reset=self.env is self._world,
@@ -72,7 +73,7 @@ class VmasAdapter:
             separate_seeding=True,
             options=False,
             slow_start=True,
-            flags=Flags.TWO if self._world.terminated_truncated else Flags.ONE,
+            flags=Flags.TWO if two_flags else Flags.ONE,
         )
 
     def spaces(self) -> DeclaredSpaces:

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
 from checks import check
+from vecspec.adapters.envpool import EnvPoolAdapter
 from vecspec.conformance.errors import CannotCheck
 
 pytest.importorskip("envpool")
@@ -31,3 +33,12 @@ def test_a_users_pool_is_recognised_by_its_type():
 def test_an_asynchronous_pool_is_refused_with_the_reason():
     with pytest.raises(CannotCheck, match="rows that step together"):
         check(f"{__file__}:asynchronous", "same-seed")
+
+
+def test_a_release_whose_reset_takes_only_ids_is_given_the_chosen_rows():
+    env = pendulum(4)
+    reset = env.reset
+    env.reset = lambda env_id=None: reset(env_id)
+    adapter = EnvPoolAdapter(env)
+    adapter.reset(None, None, None)
+    assert list(adapter.reset(None, np.array([False, True, False, True]), None).rows) == [1, 3]

@@ -1,6 +1,7 @@
 import pytest
 
 from in_process import Closed
+from vecspec.adapters.vmas import VmasAdapter
 from vecspec.spec import Autoreset, Flags
 
 vmas = pytest.importorskip("vmas")
@@ -21,3 +22,9 @@ def test_named_agents_with_discrete_actions_and_one_flag_are_served(tmp_path):
         "device/results-are-on-the-batch-device",
     ):
         assert subject.verdict(clause) == "pass", clause
+
+
+def test_a_release_that_knows_only_one_flag_declares_one():
+    env = vmas.make_env("dispersion", 2)
+    del env.terminated_truncated
+    assert VmasAdapter(env).traits.flags is Flags.ONE
