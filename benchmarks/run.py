@@ -51,7 +51,7 @@ def main() -> None:
         "--parts", nargs="*", choices=PARTS, default=list(PARTS), help="none: only redraw the page"
     )
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=60)
     parser.add_argument("--seconds", type=float, default=0.1, help="the length of one trial")
     parser.add_argument("--json", type=Path, default=ROOT / "benchmarks" / "results.json")
     parser.add_argument("--no-docs", action="store_true", help="leave docs/ as it is")
