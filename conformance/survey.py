@@ -17,7 +17,6 @@ from vecspec.conformance.survey_changes import (
 )
 from vecspec.conformance.survey_closed import survey_closed
 from vecspec.conformance.survey_tools import (
-    LIVE,
     SLOW_SECONDS,
     cannot_build,
     learn,
@@ -35,6 +34,7 @@ from vecspec.spec.program import Call, Reset, Step, counters, steps
 from vecspec.spec.rig import Profile, Rig
 from vecspec.spec.run import Run
 from vecspec.spec.trees import difference
+from vecspec.spec.witnesses import LIVE
 
 PLAIN: tuple[tuple[Layout, Layout], ...] = (
     ("stamp", "control"),

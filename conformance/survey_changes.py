@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from vecspec.conformance.survey_tools import (
-    LIVE,
     try_calls,
 )
 from vecspec.spec import probe as rules
@@ -17,6 +16,7 @@ from vecspec.spec.program import Reset, steps
 from vecspec.spec.rig import Rig
 from vecspec.spec.run import Run
 from vecspec.spec.trees import difference, leaves
+from vecspec.spec.witnesses import LIVE
 
 
 def note_on_changes(names: Sequence[str]) -> str:

@@ -10,13 +10,10 @@ from vecspec.conformance.errors import CannotCheck
 from vecspec.spec import Autoreset, Seeding
 from vecspec.spec.finding import SubjectRaised
 from vecspec.spec.fitting import fit_probes
-from vecspec.spec.probe import ENDLESS, Probe
-from vecspec.spec.program import Call, Reset, counters
+from vecspec.spec.probe import Probe
+from vecspec.spec.program import Call, Reset
 from vecspec.spec.rig import Profile, Rig, subject_traceback
 from vecspec.spec.run import Run
-
-LIVE = counters(*[ENDLESS] * 3)
-
 
 SLOW_SECONDS = 0.5
 

@@ -158,9 +158,7 @@ def gather_evidence(item: Clause, rig: Rig) -> Evidence:
             except SubjectRaised as raised:
                 if raised.in_adapter:
                     raise
-                bench.fail(
-                    f"{str(raised).removesuffix('.')}.", detail=subject_traceback(raised.error)
-                )
+                bench.fail(f"{raised}.", detail=subject_traceback(raised.error))
         except _Failed:
             evidence.verdict = Verdict.FAIL
             return evidence

@@ -66,7 +66,8 @@ class SubjectRaised(Exception):
     """The subject raised `error` during the call that `label` describes."""
 
     def __init__(self, label: str, error: BaseException, in_adapter: bool) -> None:
-        super().__init__(f"{label} raised {type(error).__name__}: {str(error)[:500]}")
+        text = str(error)[:500].removesuffix(".")  # the sentence that quotes it adds its own
+        super().__init__(f"{label} raised {type(error).__name__}: {text}")
         self.label, self.error, self.in_adapter = label, error, in_adapter
 
     @property

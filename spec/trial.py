@@ -127,7 +127,7 @@ def _divergence(trial: Trial, program: Program, slip: Slip) -> Divergence:
         if _may_answer(claimant([cause], slip.channel), run.rig.profile.traits)
     )
     table = tabulate(lines[:length], max(slip.tick, 0), slip.row)
-    message = f"{message.removesuffix('.')}.{describe_probes(shortened, run.rig.profile)}"
+    message = f"{message}.{describe_probes(shortened, run.rig.profile)}"
     finding = Finding(owner(causes, slip.channel), message, table, shortened, detail)
     return Divergence(slip.channel, causes, shortened, finding)
 

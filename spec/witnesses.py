@@ -6,10 +6,11 @@ import itertools
 from typing import Any
 
 from vecspec.spec.layouts import Layout
-from vecspec.spec.probe import Ending, Probe, Quirk
+from vecspec.spec.probe import ENDLESS, Ending, Probe, Quirk
 from vecspec.spec.program import Call, Program, Reset, Step, counters, program, steps
 
 EVERY_ENDING = (Ending.TERMINATED, Ending.TRUNCATED, Ending.BOTH)
+LIVE = counters(*[ENDLESS] * 3)
 
 
 def boundaries(**shared: Any) -> Program:

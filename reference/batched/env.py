@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, compress
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 from vecspec.reference.batched import masks, snapshot, trees
 from vecspec.reference.batched.done_groups import DoneGroups
 from vecspec.reference.batched.gymnasium_rows import GymnasiumRows, InfoKeys, info_leaves
+from vecspec.reference.batched.inputs import Inputs
 from vecspec.reference.batched.interface import Seed, TensorDictEnv
 from vecspec.reference.batched.keys import Key, listed
 from vecspec.reference.batched.layout import zeros
@@ -25,7 +26,7 @@ from vecspec.reference.batched.rows import (
     Rows,
     kind_of,
 )
-from vecspec.reference.batched.schema import by_row, conformed, required
+from vecspec.reference.batched.schema import by_row
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.batched.tensordict_rows import TensorDictRows
 from vecspec.reference.batched.transfer import link_between
@@ -94,11 +95,7 @@ class BatchedEnv(TensorDictEnv):
         self._device = device or rows.devices[0]
         self._link = link_between(rows.buffer_device, self._device)
         self._groups = DoneGroups(rows.schema)
-        self._inputs = rows.schema.inputs.leaves()
-        self._is_action = [leaf.path in rows.schema.action_paths for leaf in self._inputs]
-        parameters = rows.schema.state_paths - rows.schema.observation_paths
-        self._is_parameter = [leaf.path in parameters for leaf in self._inputs]
-        self._is_state = [leaf.path in rows.schema.state_paths for leaf in self._inputs]
+        self._inputs = Inputs(rows)
         # A row that is a batch itself may use a seed for each of its elements.
         self._seed_stride = max(self.batch_size[1:].numel(), 1)
         if is_init and (IS_INIT,) in rows.schema.observation_paths:
@@ -158,16 +155,17 @@ class BatchedEnv(TensorDictEnv):
         self._engine.check_open()
         count, groups = self._engine.num_rows, self._groups
         seeds = row_seeds(seed, count, self._seed_stride)
-        chosen, values = None, [None] * len(self._inputs)
+        chosen = None
         if tensordict is not None:
             self._check_batch(tensordict, "reset")
             chosen = groups.read(tensordict)
-            # Beside a mask lies the end of the old episode, which a row must not start from.
-            asked = chosen is None or isinstance(options, ResetKeywords)
-            values = self._read(tensordict, self._is_state if asked else self._is_parameter)
+        # Beside a mask lies the end of the old episode, which a row must not start from.
+        asked = chosen is None or isinstance(options, ResetKeywords)
+        values = self._inputs.for_reset(tensordict, whole_state=asked)
         every_row = chosen is None or groups.selects_all(chosen)
         each = [None] * count if chosen is None else by_row(groups.layout, chosen, range(count))
-        self._rows.reset(ResetRequest(each, seeds, options, self._send(values), every_row))
+        given = self._inputs.send(values, self._link, self._device)
+        self._rows.reset(ResetRequest(each, seeds, options, given, every_row))
         if every_row:
             self._seed_actions(seeds)
 
@@ -337,47 +335,13 @@ class BatchedEnv(TensorDictEnv):
         """Step the rows. Return the root of the transition, and the buffers of its outcome."""
         self._engine.check_ready()
         self._check_batch(tensordict, "step")
-        values = self._read(tensordict, None)
+        values = self._inputs.for_step(tensordict)
         # Copies, so that a policy may reuse its output without rewriting earlier transitions.
-        found = compress(values, self._is_action)
-        actions = [value.to(self._device, copy=True) for value in found if value is not None]
+        actions = [value.to(self._device, copy=True) for value in self._inputs.actions_in(values)]
         root = trees.moved(trees.without(tensordict, self._masks), self._device)
         root = trees.merged(root, self._schema.actions.build(iter(actions), self._device))
-        return root, self._rows.step(self._send(values), autoreset=autoreset, held=held)
-
-    def _read(self, data: TensorDictBase, wanted: Sequence[bool] | None) -> list[Any]:
-        """The inputs in `data`, or None. Without `wanted`, all of them, and actions are a must."""
-        values = self._schema.inputs.gather(data)
-        if wanted is not None:
-            return [value if use else None for value, use in zip(values, wanted, strict=True)]
-        for leaf, value, needed in zip(self._inputs, values, self._is_action, strict=True):
-            if needed:
-                required(value, leaf, data)
-        return values
-
-    def _send(self, values: Sequence[Any]) -> list[bool]:
-        """Check the inputs, fill their buffers, and say which of them are in use."""
-        checked = [
-            None if value is None else conformed(value, leaf, "action" if action else "state")
-            for leaf, value, action in zip(self._inputs, values, self._is_action, strict=True)
-        ]
-        if any(value is not None and value.is_meta for value in checked):
-            checked = self._with_values(checked)
-        given = [value is not None for value in checked]
-        filled = [value for value in checked if value is not None]
-        self._link.collect(list(compress(self._rows.inputs, given)), filled)
-        self._link.release()
-        return given
-
-    def _with_values(self, inputs: list[Tensor | None]) -> list[Tensor | None]:
-        """A meta action stands for any action, so the rows get a valid one."""
-        if self._device.type != "meta":
-            raise ValueError(f"An input is on the meta device, but the batch is on {self._device}.")
-        self._link.release()
-        drawn = iter(self._rows.sample())
-        spare = [next(drawn) if action else None for action in self._is_action]
-        pairs = zip(inputs, spare, strict=True)
-        return [other if value is not None and value.is_meta else value for value, other in pairs]
+        given = self._inputs.send(values, self._link, self._device)
+        return root, self._rows.step(given, autoreset=autoreset, held=held)
 
     def _has_ended(self, transition: TensorDictBase) -> bool:
         return self._rows.ended

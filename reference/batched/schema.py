@@ -46,6 +46,10 @@ class Schema:
         paths = frozenset(leaf.path for leaf in self.inputs.leaves() if leaf.path[0] != "next")
         return paths - self.action_paths
 
+    def inputs_among(self, paths: frozenset[Path]) -> list[bool]:
+        """For each input leaf, whether it has one of these paths."""
+        return [leaf.path in paths for leaf in self.inputs.leaves()]
+
 
 def schema_of_row(env: Any) -> Schema:
     """Read the schema of a TensorDict env from its fake transition."""

@@ -112,7 +112,7 @@ class TensorDictRow:
         self._outcome = _Results(schema.outcome, schema, valueless)
         self._state = _Results(schema.state, schema, valueless)
         self._in_state = [leaf.path not in schema.reward_paths for leaf in self._outcome.leaves]
-        self._is_action = [leaf.path in schema.action_paths for leaf in schema.inputs.leaves()]
+        self._is_action = schema.inputs_among(schema.action_paths)
         masks = self._groups.leaves
         self._deciding = {
             i: self._outcome.flags[masks[i].place[:-1]]["done"] for i in self._groups.deciding

@@ -59,7 +59,7 @@ class TensorDictRows:
         else:
             memory, block = buffers.layout, torch.from_numpy(buffers.bytes)
         self.inputs, self._outcome, self.state = tensor_views(schema, memory, block)
-        self._is_action = [leaf.path in schema.action_paths for leaf in schema.inputs.leaves()]
+        self._is_action = schema.inputs_among(schema.action_paths)
         valueless = (batch_device or devices[0]).type == "meta"
         engine.run(
             "bind", Plan(schema, memory, DeviceBlock(block) if resident else None, valueless)

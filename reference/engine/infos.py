@@ -86,7 +86,7 @@ def _packer(codes: str, count: int) -> Callable[..., bytes]:
 
 def _pack_columns(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Columns:
     keys = tuple(infos[0]) if infos else ()
-    if all(tuple(info) == keys for info in infos):  # the usual case, turned in one go
+    if all(tuple(info) == keys for info in infos):  # alike keys are turned in one go
         by_key = zip(keys, zip(*map(dict.values, infos), strict=True), strict=True)
         return {key: (rows, *_pack_values(rows, values)) for key, values in by_key}
     columns: Columns = {}

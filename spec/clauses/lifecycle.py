@@ -17,7 +17,7 @@ from vecspec.spec import needs
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, SHOULD, clause
 from vecspec.spec.finding import NotExercised, SubjectRaised, Unsupported
-from vecspec.spec.probe import ENDLESS, Probe
+from vecspec.spec.probe import Probe
 from vecspec.spec.probe_env import ProbeEnv
 from vecspec.spec.processes import descendants, survivors
 from vecspec.spec.program import Reset, Step, counters
@@ -26,12 +26,12 @@ from vecspec.spec.subject import ForwardsCalls, HasAttributes, SetsAttributes
 from vecspec.spec.topics import Channel, Situation, on
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.trees import difference, snapshot
+from vecspec.spec.witnesses import LIVE
 
 ALARM = "the probe was told to fail here"
 # A hang on these calls is one fault, whichever clause made them.
 REACHES_THE_CALLER = "lifecycle/error-reaches-the-caller"
 WRONG_LENGTH = "lifecycle/wrong-length-is-refused"
-LIVE = counters(*[ENDLESS] * 3)
 
 
 class _FailingEnv(ProbeEnv):

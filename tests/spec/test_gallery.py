@@ -65,7 +65,7 @@ def test_a_broken_batch_fails_the_clause_that_names_its_fault(target):
 
 
 def test_one_fault_turns_few_clauses_red(request):
-    sample = list(BROKEN)[:: 1 if request.config.getoption("--whole-gallery") else 30]
+    sample = list(BROKEN)[:: 1 if request.config.getoption("--whole-gallery") else 20]
     results = {target: check(target, **patience(target)) for target in sample}
     red = {target: having("fail", one) for target, one in results.items()}
     print(*(f"{len(ids)} {target} {sorted(ids)}" for target, ids in red.items()), sep="\n")
