@@ -10,12 +10,12 @@ from contextlib import closing
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from vecspec.conformance import terminal
 from vecspec.conformance.options import Options
+from vecspec.conformance.reports import terminal
+from vecspec.conformance.reports.text import one_line, tally
 from vecspec.conformance.results import SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target
-from vecspec.conformance.text import one_line, tally
 from vecspec.spec.clause import Clause
 
 _LOG_SECONDS = 15.0

@@ -86,8 +86,9 @@ def _interrupt(signum: int, frame: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     # These load NumPy and Gymnasium, which --help should not wait for.
-    from vecspec.conformance import commands, terminal
-    from vecspec.conformance.text import printable
+    from vecspec.conformance import commands
+    from vecspec.conformance.reports import terminal
+    from vecspec.conformance.reports.text import printable
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -8,23 +8,23 @@ from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
-from vecspec.conformance import terminal
 from vecspec.conformance.checking import check_all
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.explaining import explain
 from vecspec.conformance.gate import Gate
-from vecspec.conformance.html_report import render_html
-from vecspec.conformance.json_report import render_json
-from vecspec.conformance.junit_report import render_junit
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.registry import registry
 from vecspec.conformance.replaying import replay_saved
-from vecspec.conformance.reproduction import read_saved, write_reproduction
+from vecspec.conformance.reports import terminal
+from vecspec.conformance.reports.explaining import explain
+from vecspec.conformance.reports.html import render_html
+from vecspec.conformance.reports.json import render_json
+from vecspec.conformance.reports.junit import render_junit
+from vecspec.conformance.reports.reproduction import read_saved, write_reproduction
+from vecspec.conformance.reports.text import aligned, one_line, printable
 from vecspec.conformance.results import SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target, builtin_groups, resolve
-from vecspec.conformance.text import aligned, one_line, printable
 from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import Traits, meanings, spell
 

@@ -17,12 +17,12 @@ from vecspec.conformance.gate import Gate, no_longer_fails, not_passed
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.plugin import ATTRIBUTE, pack
-from vecspec.conformance.reproduction import write_reproduction
+from vecspec.conformance.reports.reproduction import write_reproduction
+from vecspec.conformance.reports.text import failure_text, one_line, printable
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.store import Store
 from vecspec.conformance.targets import Target, import_paths, is_file_name, resolve
-from vecspec.conformance.text import failure_text, one_line, printable
 from vecspec.spec.clause import Clause
 from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import spell

@@ -56,8 +56,8 @@ class _Collector:
         if not self._packed:
             return
         from vecspec.conformance.gate import obstacles
-        from vecspec.conformance.html_report import render_html
-        from vecspec.conformance.json_report import render_json
+        from vecspec.conformance.reports.html import render_html
+        from vecspec.conformance.reports.json import render_json
         from vecspec.conformance.results import merged
 
         parts = [(test, pickle.loads(base64.b64decode(text))) for test, text in self._packed]
@@ -75,8 +75,8 @@ class _Collector:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self._reports:
             return
-        from vecspec.conformance import terminal
-        from vecspec.conformance.text import one_line
+        from vecspec.conformance.reports import terminal
+        from vecspec.conformance.reports.text import one_line
 
         terminalreporter.section("vecspec")
         for line in (*terminal.matrix(self._reports), "", *terminal.summary(self._reports)):

@@ -7,12 +7,12 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from vecspec.conformance import terminal
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.reproduction import Saved
+from vecspec.conformance.reports import terminal
+from vecspec.conformance.reports.reproduction import Saved
+from vecspec.conformance.reports.text import one_line, printable
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.runner import Runner
-from vecspec.conformance.text import one_line, printable
 from vecspec.spec.clause import clauses
 from vecspec.spec.finding import Verdict
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from vecspec.conformance.specification import specification
+from vecspec.conformance.reports.specification import specification
 from vecspec.conformance.targets import builtin_groups
 from vecspec.spec.clause import clauses
 from vecspec.spec.traits import Traits, spell

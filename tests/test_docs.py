@@ -11,7 +11,7 @@ import pytest
 
 from checks import KNOWN, ROOT
 from vecspec.conformance.known_failures import read_known_failures
-from vecspec.conformance.specification import specification
+from vecspec.conformance.reports.specification import specification
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
 EXAMPLE = ROOT / "examples" / "tinyvec"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from vecspec.conformance.explaining import explain
+from vecspec.conformance.reports.explaining import explain
 from vecspec.spec.clause import clauses
 
 STALE = """

@@ -5,7 +5,7 @@ import shutil
 
 from checks import ROOT
 from vecspec.conformance.known_failures import read_known_failures
-from vecspec.conformance.reproduction import read_saved
+from vecspec.conformance.reports.reproduction import read_saved
 from vecspec.spec.clause import clauses
 
 STORED = ROOT / "tests" / "formats" / "1"

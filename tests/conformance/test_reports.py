@@ -6,12 +6,12 @@ from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 from made_up_reports import MUST, SHOULD, made_up
-from vecspec.conformance import terminal
 from vecspec.conformance.gate import Gate
-from vecspec.conformance.html_report import render_html
-from vecspec.conformance.json_report import render_json
-from vecspec.conformance.junit_report import render_junit
-from vecspec.conformance.reproduction import read_saved, write_reproduction
+from vecspec.conformance.reports import terminal
+from vecspec.conformance.reports.html import render_html
+from vecspec.conformance.reports.json import render_json
+from vecspec.conformance.reports.junit import render_junit
+from vecspec.conformance.reports.reproduction import read_saved, write_reproduction
 
 NASTY = (
     '</pre><script>alert(1)</script>]]> & "\'\'\'""" [bold]x[/bold] {0} \x1b[2J\x00\udc80'

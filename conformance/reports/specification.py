@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from vecspec.conformance.explaining import applicability
+from vecspec.conformance.reports.explaining import applicability
 from vecspec.spec import Traits
 from vecspec.spec.clause import CONTRACTS, EDITION, clauses
 from vecspec.spec.traits import meanings, spell

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from vecspec.conformance.reproduction import saved_failure
+from vecspec.conformance.reports.reproduction import saved_failure
 from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 
 

@@ -17,7 +17,7 @@ from vecspec.conformance.known_failures import read_text
 from vecspec.conformance.options import Options
 from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 from vecspec.conformance.targets import Target
-from vecspec.conformance.text import failure_text
+from vecspec.conformance.reports.text import failure_text
 from vecspec.spec.clause import clauses
 from vecspec.spec.program import Program
 from vecspec.spec.rig import Settings

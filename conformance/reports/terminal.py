@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.conformance.text import failure_text, one_line, printable, reproduce_line, tally
+from vecspec.conformance.reports.text import failure_text, one_line, printable, reproduce_line, tally
 from vecspec.spec.finding import Verdict
 
 _STYLES = {

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.text import aligned
+from vecspec.conformance.reports.text import aligned
 from vecspec.spec import Autoreset, Flags, Seeding, Traits
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import Clause, clauses

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.conformance.text import failure_text, one_line, printable
+from vecspec.conformance.reports.text import failure_text, one_line, printable
 from vecspec.spec.finding import Verdict
 
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from vecspec.conformance.reproduction import saved_failure, script_text
+from vecspec.conformance.reports.reproduction import saved_failure, script_text
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.conformance.text import aligned, printable, tally
+from vecspec.conformance.reports.text import aligned, printable, tally
 from vecspec.spec.clause import Clause, clauses
 from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import spell
@@ -29,7 +29,7 @@ def _text(text: str) -> str:
 
 
 def render_html(reports: Sequence[SubjectReport]) -> str:
-    style = files("vecspec.conformance").joinpath("report.css").read_text(encoding="utf-8")
+    style = files("vecspec.conformance.reports").joinpath("report.css").read_text(encoding="utf-8")
     return "\n".join(
         [
             '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
