@@ -36,7 +36,7 @@ def check_clause(rig: Rig) -> Iterator[Evidence]:
 
 def sweep(rig: Rig) -> Iterator[Evidence]:
     """Run generated programs. What they show belongs to whichever clause answers for it."""
-    from vecspec.conformance.generate import generate
+    from vecspec.conformance.search.generate import generate
 
     bench, traits = Bench(rig), rig.profile.traits
     count, widest = (10, 5) if traits.slow_start else (20, 6) if traits.tensordict else (32, 9)

@@ -19,9 +19,9 @@ from vecspec.conformance.isolation import Host
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.options import Options
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.conformance.shrink import shrink
+from vecspec.conformance.search.shrink import shrink
 from vecspec.conformance.store import Store
-from vecspec.conformance.survey import survey
+from vecspec.conformance.survey.probes import survey
 from vecspec.conformance.targets import Target
 from vecspec.spec.bench import Evidence, applicable_checks
 from vecspec.spec.clause import Clause, claimant, clauses, owner

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from gymnasium.vector import VectorEnv
 
 from vecspec.conformance.loading import LoadedSource, load_source
-from vecspec.conformance.shrink import shrink
-from vecspec.conformance.survey import survey
+from vecspec.conformance.search.shrink import shrink
+from vecspec.conformance.survey.probes import survey
 from vecspec.spec.bench import Evidence, gather_evidence
 from vecspec.spec.clause import clauses
 from vecspec.spec.finding import Skip

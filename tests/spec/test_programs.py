@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from vecspec.conformance.generate import generate
+from vecspec.conformance.search.generate import generate
 from vecspec.spec import Autoreset, Traits
 from vecspec.spec.fitting import fit
 from vecspec.spec.program import Overwrite, Program, Reset, Step, counters, program, steps

@@ -10,13 +10,13 @@ from typing import Any
 
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.registry import registry
-from vecspec.conformance.survey_changes import (
+from vecspec.conformance.survey.changes import (
     changed_on_purpose,
     clips_rewards,
     note_on_changes,
 )
-from vecspec.conformance.survey_closed import survey_closed
-from vecspec.conformance.survey_tools import (
+from vecspec.conformance.survey.closed import survey_closed
+from vecspec.conformance.survey.tools import (
     SLOW_SECONDS,
     cannot_build,
     learn,

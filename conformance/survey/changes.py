@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vecspec.conformance.survey_tools import (
+from vecspec.conformance.survey.tools import (
     try_calls,
 )
 from vecspec.spec import probe as rules

@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.survey_tools import SLOW_SECONDS, cannot_build, learn, settled
+from vecspec.conformance.survey.tools import SLOW_SECONDS, cannot_build, learn, settled
 from vecspec.spec import Autoreset, Seeding, Subject, Traits
 from vecspec.spec.closed import runs, streams
 from vecspec.spec.closed.forking import in_own_process

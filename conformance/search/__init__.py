@@ -1,0 +1,1 @@
+"""Looks for programs that show a fault, and for the shortest of them."""

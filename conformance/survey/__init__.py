@@ -1,0 +1,1 @@
+"""Finds the dialect that a subject really speaks."""
