@@ -14,6 +14,7 @@ import pytest
 
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.gate import Gate, no_longer_fails, not_passed
+from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.plugin import ATTRIBUTE, pack
@@ -21,7 +22,6 @@ from vecspec.conformance.reports.reproduction import write_reproduction
 from vecspec.conformance.reports.text import failure_text, one_line, printable
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.runner import Runner
-from vecspec.conformance.store import Store
 from vecspec.conformance.targets import Target, import_paths, is_file_name, resolve
 from vecspec.spec.clause import Clause
 from vecspec.spec.finding import Verdict

@@ -13,14 +13,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from vecspec.conformance import jobs
-from vecspec.conformance.child import Death, Outcome
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.isolation import Host
+from vecspec.conformance.isolation.child import Death, Outcome
+from vecspec.conformance.isolation.handle import Host
+from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.options import Options
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.search.shrink import shrink
-from vecspec.conformance.store import Store
 from vecspec.conformance.survey.probes import survey
 from vecspec.conformance.targets import Target
 from vecspec.spec.bench import Evidence, applicable_checks

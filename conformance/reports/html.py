@@ -8,8 +8,8 @@ from html import escape
 from importlib.resources import files
 
 from vecspec.conformance.reports.reproduction import saved_failure, script_text
-from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.reports.text import aligned, printable, tally
+from vecspec.conformance.results import Result, SubjectReport
 from vecspec.spec.clause import Clause, clauses
 from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import spell

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from xml.etree import ElementTree
 
-from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.reports.text import failure_text, one_line, printable
+from vecspec.conformance.results import Result, SubjectReport
 from vecspec.spec.finding import Verdict
 
 

@@ -15,9 +15,9 @@ from typing import Any
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.known_failures import read_text
 from vecspec.conformance.options import Options
+from vecspec.conformance.reports.text import failure_text
 from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 from vecspec.conformance.targets import Target
-from vecspec.conformance.reports.text import failure_text
 from vecspec.spec.clause import clauses
 from vecspec.spec.program import Program
 from vecspec.spec.rig import Settings

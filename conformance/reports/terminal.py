@@ -9,8 +9,14 @@ from collections.abc import Iterator, Sequence
 from rich.console import Console
 from rich.text import Text
 
+from vecspec.conformance.reports.text import (
+    failure_text,
+    one_line,
+    printable,
+    reproduce_line,
+    tally,
+)
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.conformance.reports.text import failure_text, one_line, printable, reproduce_line, tally
 from vecspec.spec.finding import Verdict
 
 _STYLES = {

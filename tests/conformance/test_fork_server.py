@@ -5,7 +5,7 @@ import pytest
 
 SCRIPT = """
 import multiprocessing, sys, threading
-from vecspec.conformance import fork_server
+from vecspec.conformance.isolation import fork_server
 from vecspec.spec.processes import descendants
 
 fork_server.hasten()

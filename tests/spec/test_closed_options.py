@@ -89,7 +89,7 @@ def test_num_envs_is_the_only_width_that_is_built(tmp_path):
 
 
 def test_a_slow_simulator_is_judged_by_the_spaces_of_its_narrower_batch(tmp_path, monkeypatch):
-    monkeypatch.setattr("vecspec.conformance.survey_closed.SLOW_SECONDS", -1.0)
+    monkeypatch.setattr("vecspec.conformance.survey.closed.SLOW_SECONDS", -1.0)
     subject = Closed(closed_sim.Pucks, tmp_path)
     assert subject.traits.slow_start
     assert subject.verdict("nested-keys/batched-spaces-match-single-spaces") == "pass"
@@ -102,7 +102,7 @@ def test_a_slow_simulator_that_refuses_the_narrower_batch_keeps_its_width(tmp_pa
             raise ValueError("rows come in pairs")
         return closed_sim.Pucks(num_envs)
 
-    monkeypatch.setattr("vecspec.conformance.survey_closed.SLOW_SECONDS", -1.0)
+    monkeypatch.setattr("vecspec.conformance.survey.closed.SLOW_SECONDS", -1.0)
     assert Closed(make, tmp_path).verdict(PAYS_NOTHING) == "pass"
 
 

@@ -20,10 +20,10 @@ from typing import Any
 import numpy as np
 import psutil
 
-from vecspec.conformance import fork_server
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.isolation import fork_server
+from vecspec.conformance.isolation.pulse import Beat, Pulse
 from vecspec.conformance.jobs import Job
-from vecspec.conformance.pulse import Beat, Pulse
 from vecspec.spec.finding import Skip, SubjectRaised
 from vecspec.spec.program import Program
 from vecspec.spec.rig import Monitor, Rig, Settings, Source

@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from vecspec.conformance.child import Outcome, describe_exit
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.isolation.child import Outcome, describe_exit
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.targets import Target
 from vecspec.spec.rig import Settings
@@ -28,7 +28,7 @@ START_SECONDS = 60.0
 _START = (
     "import sys; first, last = {!r}, {!r}; "
     "sys.path[:] = [*first, *(p for p in sys.path if p not in first), *last]; "
-    "from vecspec.conformance.host import main; main()"
+    "from vecspec.conformance.isolation.host import main; main()"
 )
 
 

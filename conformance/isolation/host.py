@@ -18,8 +18,8 @@ from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from vecspec.conformance.child import Orphaned, run_in_child
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.isolation.child import Orphaned, run_in_child
 from vecspec.conformance.loading import LoadedSource, load_source
 from vecspec.conformance.registry import registry
 from vecspec.spec.clause import clauses

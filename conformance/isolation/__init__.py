@@ -1,0 +1,1 @@
+"""Runs jobs in other processes. Only this folder knows the operating system."""

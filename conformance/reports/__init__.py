@@ -1,0 +1,1 @@
+"""What the kit writes: results in each format, reproductions, and the specification."""
