@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from checks import KNOWN, ROOT
+from support.checks import KNOWN, ROOT
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.reports.specification import specification
 

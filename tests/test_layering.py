@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from checks import ROOT
+from support.checks import ROOT
 
 ALLOWED = {
     "spec": {"spec"},

@@ -1,7 +1,7 @@
 import gymnasium
 from gymnasium.wrappers import vector
 
-from in_process import Closed
+from support.in_process import Closed
 from vecspec.spec import Autoreset, Seeding
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from checks import check
+from support.checks import check
 from vecspec.adapters.envpool import EnvPoolAdapter
 from vecspec.conformance.errors import CannotCheck
 

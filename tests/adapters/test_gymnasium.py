@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium import vector
 
-from in_process import Surveyed
+from support.in_process import Surveyed
 from vecspec.adapters.gymnasium import MODES, GymnasiumAdapter
 from vecspec.spec import Autoreset
 from vecspec.spec.probe import Probe

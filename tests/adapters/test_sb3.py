@@ -1,7 +1,7 @@
 import pytest
 
-from checks import check
-from in_process import Surveyed
+from support.checks import check
+from support.in_process import Surveyed
 from vecspec.spec import Autoreset, Flags
 
 vec_env = pytest.importorskip("stable_baselines3.common.vec_env")

@@ -1,6 +1,6 @@
 import pytest
 
-from in_process import Surveyed
+from support.in_process import Surveyed
 from vecspec.adapters.supersuit import SuperSuitAdapter
 from vecspec.conformance.registry import registry
 from vecspec.spec import Autoreset, Seeding

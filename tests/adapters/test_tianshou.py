@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from in_process import Surveyed
+from support.in_process import Surveyed
 from vecspec.conformance.errors import CannotCheck
 from vecspec.spec import Autoreset
 

@@ -10,7 +10,7 @@ from gymnasium.vector import SyncVectorEnv
 from torchrl import data
 from torchrl.envs import EnvBase, GymEnv, GymWrapper, SerialEnv, StepCounter, TransformedEnv
 
-from tensordict_checks import breaches, evidence, profile_of
+from support.tensordict_checks import breaches, evidence, profile_of
 from vecspec.adapters.torchrl import TorchRLAdapter
 from vecspec.adapters.torchrl_specs import spaces_of_specs
 from vecspec.conformance.errors import CannotCheck

@@ -1,6 +1,6 @@
 import pytest
 
-from in_process import Closed
+from support.in_process import Closed
 from vecspec.adapters.vmas import VmasAdapter
 from vecspec.spec import Autoreset, Flags
 

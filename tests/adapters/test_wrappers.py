@@ -3,7 +3,7 @@ import pytest
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
-from in_process import Surveyed
+from support.in_process import Surveyed
 
 VALUES = ("observations", "rewards", "actions")
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from checks import ROOT
+from support.checks import ROOT
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.reports.reproduction import read_saved
 from vecspec.spec.clause import clauses

@@ -1,6 +1,6 @@
 import pytest
 
-from made_up_reports import MUST, SHOULD, made_up
+from support.made_up_reports import MUST, SHOULD, made_up
 from vecspec.conformance.gate import Gate
 from vecspec.conformance.known_failures import KnownFailure
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from checks import check, having
+from support.checks import check, having
 
 SUBJECT = """
     import os, signal, subprocess, sys, time

@@ -5,7 +5,7 @@ import json
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from made_up_reports import MUST, SHOULD, made_up
+from support.made_up_reports import MUST, SHOULD, made_up
 from vecspec.conformance.gate import Gate
 from vecspec.conformance.reports import terminal
 from vecspec.conformance.reports.html import render_html

@@ -5,8 +5,8 @@ from functools import partial
 import pytest
 import torch
 
-from batched_gym_rows import clocks
-from batched_rows import assert_same, rivals, squads
+from support.batched_gym_rows import clocks
+from support.batched_rows import assert_same, rivals, squads
 from vecspec.reference import BatchedEnv, StepCounter, TransformedEnv
 from vecspec.reference.batched.streams import usable_device
 from vecspec.reference.batched.trees import leaves, moved

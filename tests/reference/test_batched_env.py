@@ -14,8 +14,8 @@ from gymnasium import spaces
 from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from tensordict import LazyStackedTensorDict, TensorDict
 
-from batched_gym_rows import Clock, Echo, cartpoles, clocks
-from batched_rows import assert_same, listed, storages
+from support.batched_gym_rows import Clock, Echo, cartpoles, clocks
+from support.batched_rows import assert_same, listed, storages
 from vecspec.reference import BatchedEnv, step_mdp
 
 in_process = partial(BatchedEnv, num_workers=0)

@@ -2,8 +2,8 @@ import pytest
 import torch
 from tensordict import LazyStackedTensorDict, TensorDict
 
-from batched_gym_rows import clocks
-from batched_rows import assert_same, listed, squads
+from support.batched_gym_rows import clocks
+from support.batched_rows import assert_same, listed, squads
 from vecspec.reference import BatchedEnv, step_mdp
 
 

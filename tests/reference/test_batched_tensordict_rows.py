@@ -6,8 +6,8 @@ import pytest
 import torch
 from tensordict import LazyStackedTensorDict
 
-from batched_gym_rows import Clock
-from batched_rows import Teams, assert_same, listed, rivals, squads
+from support.batched_gym_rows import Clock
+from support.batched_rows import Teams, assert_same, listed, rivals, squads
 from vecspec.reference import BatchedEnv, RowError, step_mdp
 
 in_process = partial(BatchedEnv, num_workers=0)

@@ -10,9 +10,9 @@ import torch
 from gymnasium import spaces
 from tensordict.nn import TensorDictModule, TensorDictSequential
 
-from batched_gym_rows import Echo, cartpoles
-from batched_rows import assert_same, squads
-from tensordict_checks import breaches, evidence
+from support.batched_gym_rows import Echo, cartpoles
+from support.batched_rows import assert_same, squads
+from support.tensordict_checks import breaches, evidence
 from vecspec.reference import BatchedEnv, Collector
 
 envs = pytest.importorskip("torchrl.envs")

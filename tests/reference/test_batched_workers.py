@@ -11,8 +11,8 @@ import pytest
 import torch
 from gymnasium.error import ResetNeeded
 
-from batched_gym_rows import Loud, clocks
-from batched_rows import assert_same, rivals
+from support.batched_gym_rows import Loud, clocks
+from support.batched_rows import assert_same, rivals
 from vecspec.reference import BatchedEnv, RowError, WorkerDied, WorkerTimeout
 
 UNLIKE_GYMNASIUM = [*clocks(2, 3), *clocks(4, width=7)]

@@ -10,7 +10,7 @@ from tensordict import LazyStackedTensorDict, TensorDict
 from tensordict.nn import InteractionType
 from tensordict.nn.probabilistic import interaction_type
 
-from loop_rows import (
+from support.loop_rows import (
     IDS,
     MASK,
     VERSION,
@@ -22,7 +22,7 @@ from loop_rows import (
     renamed,
     tickers,
 )
-from loop_ticker import Ticker
+from support.loop_ticker import Ticker
 from vecspec.reference import BatchedEnv, Collector, split_trajectories
 
 

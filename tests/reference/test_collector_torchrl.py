@@ -3,7 +3,7 @@ import functools
 import pytest
 import torch
 
-from loop_rows import IDS, assert_same_leaves, flat, renamed
+from support.loop_rows import IDS, assert_same_leaves, flat, renamed
 from vecspec.reference import BatchedEnv, Collector, split_trajectories
 
 collectors = pytest.importorskip("torchrl.collectors")
@@ -11,7 +11,7 @@ collectors = pytest.importorskip("torchrl.collectors")
 from torchrl.collectors.utils import split_trajectories as torchrl_split  # noqa: E402
 from torchrl.envs import GymEnv, SerialEnv  # noqa: E402
 
-from loop_teams import Team, team_policy  # noqa: E402
+from support.loop_teams import Team, team_policy  # noqa: E402
 
 TorchRLCollector = getattr(collectors, "Collector", None) or collectors.SyncDataCollector
 

@@ -4,7 +4,7 @@ import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 
-from loop_rows import (
+from support.loop_rows import (
     IDS,
     Constant,
     assert_same_leaves,
@@ -14,7 +14,7 @@ from loop_rows import (
     ticker_fns,
     tickers,
 )
-from loop_ticker import Ticker
+from support.loop_ticker import Ticker
 from vecspec.reference import BatchedEnv, Collector, GymVectorEnv
 
 

@@ -16,8 +16,8 @@ import psutil
 import pytest
 from gymnasium import spaces
 
-import engine_rows
-from engine_rows import Scripted, counters, faulty
+from support import engine_rows
+from support.engine_rows import Scripted, counters, faulty
 from vecspec import reference
 from vecspec.reference import GymVectorEnv, RowError, WorkerDied, WorkerTimeout
 from vecspec.reference.engine import mailbox
@@ -186,10 +186,10 @@ def test_workers_end_with_a_killed_caller_even_while_a_row_hangs(face):
     if face == "BatchedEnv":
         pytest.importorskip("tensordict")
     script = (
-        f"from engine_rows import *; from vecspec.reference import {face}\n"
+        f"from support.engine_rows import *; from vecspec.reference import {face}\n"
         f"{face}(faulty('reset', hang_holding_the_gil), num_workers=2).reset()"
     )
-    folder = Path(engine_rows.__file__).parent
+    folder = Path(engine_rows.__file__).parents[1]
     with subprocess.Popen([sys.executable, "-c", script], cwd=folder, stdout=-1) as caller:
         assert caller.stdout.readline() == b"hanging\n"
         workers = psutil.Process(caller.pid).children()

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensordict import TensorDict
 
-from loop_rows import assert_same_leaves, flat, ticker_fns, tickers
-from loop_ticker import Ticker
+from support.loop_rows import assert_same_leaves, flat, ticker_fns, tickers
+from support.loop_ticker import Ticker
 from vecspec.reference import BatchedEnv, ModelEnv, env_loop
 
 

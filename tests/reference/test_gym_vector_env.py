@@ -14,7 +14,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
-from engine_rows import Counter, Echo, Scripted, counters
+from support.engine_rows import Counter, Echo, Scripted, counters
 from vecspec.reference import GymVectorEnv, RowError
 
 local = partial(GymVectorEnv, num_workers=0)

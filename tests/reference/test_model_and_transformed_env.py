@@ -6,8 +6,8 @@ from gymnasium import spaces
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 
-from batched_gym_rows import clocks
-from batched_rows import assert_same, listed, rivals, squads
+from support.batched_gym_rows import clocks
+from support.batched_rows import assert_same, listed, rivals, squads
 from vecspec.reference import (
     BatchedEnv,
     ModelEnv,

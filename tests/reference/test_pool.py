@@ -13,9 +13,9 @@ import psutil
 import pytest
 import torch
 
-from loop_pools import survivors
-from loop_rows import IDS, VERSION, Constant, assert_same_leaves, flat, tickers
-from loop_ticker import Ticker
+from support.loop_pools import survivors
+from support.loop_rows import IDS, VERSION, Constant, assert_same_leaves, flat, tickers
+from support.loop_ticker import Ticker
 from vecspec.reference import BatchedEnv, CollectorError, CollectorPool
 
 

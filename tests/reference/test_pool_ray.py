@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import torch
 
-import loop_pools
-from loop_rows import assert_same_leaves
+from support import loop_pools
+from support.loop_rows import assert_same_leaves
 
 LOOPBACK_ONLY = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -34,10 +34,11 @@ def run_on_ray(prefix):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         variables = {name: value for name, value in os.environ.items() if name[:4] != "RAY_"} | {
             "HOME": home,
+            "PYTHONPATH": str(Path(loop_pools.__file__).parents[1]),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
-        command = [*prefix, sys.executable, loop_pools.__file__, home]
+        command = [*prefix, sys.executable, "-m", loop_pools.__name__, home]
         with subprocess.Popen(command, env=variables, start_new_session=True) as script:
             try:
                 assert script.wait(timeout=300) == 0

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensordict import LazyStackedTensorDict, TensorDict, lazy_stack
 
-from batched_rows import assert_same, storages
+from support.batched_rows import assert_same, storages
 from vecspec.reference import step_mdp
 
 FLAGS = ("keep_other", "exclude_reward", "exclude_done", "exclude_action")

@@ -2,8 +2,8 @@
 
 import torch
 
-from checks import ROOT
-from loop_rows import IDS, Constant, flat, tickers
+from support.checks import ROOT
+from support.loop_rows import IDS, Constant, flat, tickers
 from vecspec.reference import Collector, StepCounter, TransformedEnv
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensordict import LazyStackedTensorDict, NonTensorData, TensorDict
 
-from loop_rows import IDS, MASK, assert_same_leaves, flat
+from support.loop_rows import IDS, MASK, assert_same_leaves, flat
 from vecspec.reference import split_trajectories
 from vecspec.reference.loops.stacking import stack_steps
 

@@ -11,9 +11,9 @@ import torch
 from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
-from batched_gym_rows import clocks
-from batched_rows import assert_same, squads
-from simulated_device import InStreamOrder, SimulatedDevice, Stream
+from support.batched_gym_rows import clocks
+from support.batched_rows import assert_same, squads
+from support.simulated_device import InStreamOrder, SimulatedDevice, Stream
 from vecspec.reference import BatchedEnv
 from vecspec.reference.batched import env as env_module
 from vecspec.reference.batched import streams, transfer

@@ -4,7 +4,6 @@ import inspect
 
 import pytest
 
-from checks import check, having
 from gallery import (
     closed_broken_resets,
     closed_broken_rows,
@@ -14,7 +13,8 @@ from gallery import (
     closed_sim,
 )
 from gallery.expected_closed import EXPECTED, OPTIONS
-from in_process import Closed
+from support.checks import check, having
+from support.in_process import Closed
 from vecspec.spec.clause import clauses
 
 ISOLATED = ("Hangs", "LeavesAProcess", "OneInEachProcess")

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from checks import check, having
 from gallery import closed_broken_rows, closed_correct, closed_sim
-from in_process import Closed
+from support.checks import check, having
+from support.in_process import Closed
 from vecspec.conformance.errors import CannotCheck
 from vecspec.spec import Autoreset, Seeding
 

@@ -2,7 +2,7 @@ import pytest
 
 from gallery import tensordict_devices
 from gallery.expected_tensordict import ON_SIMULATED_GPU
-from tensordict_checks import breaches, evidence, written_in
+from support.tensordict_checks import breaches, evidence, written_in
 from vecspec.spec.tensordict import streams
 
 CORRECT = "gallery.tensordict_batch:Batch"

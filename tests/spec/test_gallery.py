@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 import gallery
-from checks import check, having
 from gallery import expected, expected_wrappers
+from support.checks import check, having
 from vecspec.conformance.options import make_options
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import resolve

@@ -1,7 +1,7 @@
 import pytest
 
 from gallery.expected_tensordict import EXPECTED, ON_CPU
-from tensordict_checks import breaches, evidence, written_in
+from support.tensordict_checks import breaches, evidence, written_in
 
 CORRECT = "gallery.tensordict_batch:Batch"
 CLAUSES = written_in("tensordict")

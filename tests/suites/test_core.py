@@ -2,7 +2,7 @@
 
 import os
 
-from checks import KNOWN
+from support.checks import KNOWN
 from vecspec.conformance import clause_tests
 
 DEVICE = os.environ.get("VECSPEC_DEVICE", "cpu")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from checks import KNOWN
+from support.checks import KNOWN
 from vecspec.conformance import clause_tests
 
 pytestmark = pytest.mark.ecosystem

@@ -5,7 +5,7 @@ import functools
 import gymnasium as gym
 import torch
 
-from loop_ticker import Ticker
+from support.loop_ticker import Ticker
 from vecspec import reference
 
 IDS = ("collector", "traj_ids")

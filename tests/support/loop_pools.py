@@ -9,7 +9,7 @@ import time
 import psutil
 import torch
 
-from loop_rows import Constant, cartpoles
+from support.loop_rows import Constant, cartpoles
 from vecspec.reference import CollectorError, CollectorPool
 
 

@@ -7,7 +7,7 @@ from vecspec.conformance.options import make_options
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import resolve
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 KNOWN = ROOT / "known-failures"
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
-from in_process import Surveyed
+from support.in_process import Surveyed
 from vecspec.spec.clause import clauses
 
 
