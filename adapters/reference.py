@@ -11,7 +11,7 @@ from vecspec.adapters.gymnasium import MODES, GymnasiumAdapter
 from vecspec.spec import Autoreset, Configuration, Seeding, Traits
 
 
-def _make(env_fns: Sequence[Callable[[], Any]], mode: Autoreset, workers: bool) -> Any:
+def make_vector_env(env_fns: Sequence[Callable[[], Any]], mode: Autoreset, workers: bool) -> Any:
     from vecspec.reference import GymVectorEnv
 
     # Most clauses use three rows, and starting a worker costs more than the rest of such a check.
@@ -24,10 +24,14 @@ class GymVectorEnvAdapter(GymnasiumAdapter):
     # The two faces share their workers, which `reference/batched-workers` checks in same-step mode.
     configurations = (
         *(
-            Configuration(f"reference/in-process-{mode}", partial(_make, mode=mode, workers=False))
+            Configuration(
+                f"reference/in-process-{mode}", partial(make_vector_env, mode=mode, workers=False)
+            )
             for mode in Autoreset
         ),
-        Configuration("reference/workers", partial(_make, mode=Autoreset.NEXT_STEP, workers=True)),
+        Configuration(
+            "reference/workers", partial(make_vector_env, mode=Autoreset.NEXT_STEP, workers=True)
+        ),
     )
 
     @property

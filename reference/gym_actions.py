@@ -36,7 +36,7 @@ def action_store(tree: Tree, buffers: Buffers) -> Store:
     ]
 
     def store_rows(actions: Any, objects: Objects) -> None:
-        _check_length(actions, len(rows), "actions")
+        check_length(actions, len(rows), "actions")
         for store, action in zip(rows, actions, strict=True):
             store(action, objects)
 
@@ -72,7 +72,7 @@ class _Stores:
     def _objects(self, leaf: ArrayLeaf | ObjectLeaf) -> Store:
         def store_objects(value: Any, objects: Objects) -> None:
             values = value if self.batched else [value]
-            _check_length(values, len(self.rows), name_leaf(self.root, leaf.path))
+            check_length(values, len(self.rows), name_leaf(self.root, leaf.path))
             for row, item in zip(self.rows, values, strict=True):
                 objects[self.tree.name, row, leaf.path] = snapshot(item)
 
@@ -89,7 +89,7 @@ class _Stores:
                 view[...] = value
                 return
             if self.batched:
-                _check_length(value, len(view), name)
+                check_length(value, len(view), name)
             array = as_numbers(value, shape, name)
             exact = array if array.dtype == dtype else cast_exactly(array, dtype)
             if exact is not None and (dtype.kind != "f" or array.itemsize <= dtype.itemsize):
@@ -105,7 +105,7 @@ class _Stores:
         return store_array
 
 
-def _check_length(values: Any, num_rows: int, name: str) -> None:
+def check_length(values: Any, num_rows: int, name: str) -> None:
     if not isinstance(values, Sized) or getattr(values, "ndim", None) == 0:
         raise ValueError(f"{name} is {values!r:.80}, but there are {num_rows} rows: give one each")
     if isinstance(values, str | dict):

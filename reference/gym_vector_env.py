@@ -195,6 +195,12 @@ class GymVectorEnv(VectorEnv):
         """Return each row's frame."""
         return self.call("render")
 
+    def as_sb3(self) -> Any:
+        """The same env as a Stable-Baselines3 `VecEnv`. Closing either closes both."""
+        from vecspec.reference.sb3_vec_env import Sb3VecEnv
+
+        return Sb3VecEnv(self, self._rows)
+
     def close_extras(self, **kwargs: Any) -> None:
         """Close every row and end the workers."""
         # Gymnasium 1.0 also closes an env whose constructor raised.

@@ -17,7 +17,11 @@ from vecspec.reference.engine.memory import INPUTS, OUTPUTS, Field
 from vecspec.reference.engine.trees import Objects, Tree, row_reader
 
 FINALS = "finals"
-_STEPS = {mode: Command.of("step", int(mode)) for mode in Autoreset}
+_STEPS = {
+    (mode, packed): Command.of("step", int(mode), packed)
+    for mode in Autoreset
+    for packed in (True, False)
+}
 
 
 class Exported(NamedTuple):
@@ -78,23 +82,28 @@ class GymRows:
         seed: Any = None,
         chosen: Sequence[bool] | None = None,
         options: dict[str, Any] | None = None,
+        *,
+        row_options: Sequence[dict[str, Any] | None] = (),
+        packed: bool = True,
     ) -> list[Extras]:
         """Reset the chosen rows, by default all. See `row_seeds` for `seed`."""
         count = self.engine.num_rows
         chosen = [True] * count if chosen is None else chosen
-        per_row = (row_seeds(seed, count), chosen)
+        per_row = (row_options or [options] * count, row_seeds(seed, count), chosen)
         return self._keep(
-            self.engine.reset("reset", options, per_row=per_row, every_row=all(chosen))
+            self.engine.reset("reset", packed, per_row=per_row, every_row=all(chosen))
         )
 
-    def step(self, autoreset: Autoreset, action_objects: Objects | None = None) -> list[Extras]:
+    def step(
+        self, autoreset: Autoreset, action_objects: Objects | None = None, *, packed: bool = True
+    ) -> list[Extras]:
         """Step with the actions in the buffers, and those in `action_objects`."""
         if not action_objects:
-            return self._keep(self.engine.step(_STEPS[autoreset]))
+            return self._keep(self.engine.step(_STEPS[autoreset, packed]))
         by_row: list[Objects] = [{} for _ in range(self.engine.num_rows)]
         for key, value in action_objects.items():
             by_row[key[1]][key] = value
-        return self._keep(self.engine.step("step", int(autoreset), per_row=(by_row,)))
+        return self._keep(self.engine.step("step", int(autoreset), packed, per_row=(by_row,)))
 
     def export(self) -> Exported:
         """The envs themselves, and all that a batch of them needs in order to go on."""

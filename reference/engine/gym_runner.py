@@ -19,6 +19,7 @@ from vecspec.reference.engine.runner import Runner
 from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reader
 
 # The infos, the final infos and the object leaves of one slice. None stands for three empties.
+# Infos that were asked for unpacked are `{row: info}`.
 Extras = tuple[Packed, Packed, Objects] | None
 _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 
@@ -110,19 +111,27 @@ class GymRunner(Runner):
         self._has_numeric_infos = bool(plan.numeric_infos)
 
     def reset(
-        self, options: dict[str, Any] | None, seeds: Sequence[int | None], chosen: Sequence[bool]
+        self,
+        packed: bool,
+        options: Sequence[dict[str, Any] | None],
+        seeds: Sequence[int | None],
+        chosen: Sequence[bool],
     ) -> Extras:
         infos: dict[int, Any] = {}
-        for (row, env), seed, wanted in zip(self.each(), seeds, chosen, strict=True):
+        for (row, env), own, seed, wanted in zip(self.each(), options, seeds, chosen, strict=True):
             if wanted:
                 self._pending.discard(row)
-                observation, info = _pair(env.reset(seed=seed, options=snapshot(options)))
+                observation, info = _pair(env.reset(seed=seed, options=snapshot(own)))
                 self._write[row - self.rows.start](observation)
                 self._note(infos, "info", row, info)
-        return self._extras(infos, {})
+        return self._extras(infos, {}, packed)
 
     def step(
-        self, autoreset: int, action_objects: Sequence[Objects] = (), held: Container[int] = ()
+        self,
+        autoreset: int,
+        packed: bool,
+        action_objects: Sequence[Objects] = (),
+        held: Container[int] = (),
     ) -> Extras:
         """Step every row but those that are `held`, whose observations stay as they are."""
         if action_objects or self._action_objects:
@@ -162,10 +171,12 @@ class GymRunner(Runner):
             if info or every_info:
                 self._note(infos, "info", row, info)
         self._store_rewards(*rewards)
-        return self._extras(infos, final_infos) if infos or final_infos or self._objects else None
+        if infos or final_infos or self._objects:
+            return self._extras(infos, final_infos, packed)
+        return None
 
     def step_some(self, held: Container[int]) -> Extras:
-        return self.step(Autoreset.DISABLED, (), held)
+        return self.step(Autoreset.DISABLED, True, (), held)
 
     def export(self) -> list[tuple[Any, bool]]:
         """Each env, and whether its autoreset is pending."""
@@ -176,7 +187,7 @@ class GymRunner(Runner):
         self._pending = set(compress(self.rows, pending))
         for write, observation in zip(self._write, observations, strict=True):
             write(observation)
-        return self._extras({}, {})
+        return self._extras({}, {}, True)
 
     def _ended(self, row: int, terminated: Any, truncated: Any) -> bool:
         terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")
@@ -201,9 +212,11 @@ class GymRunner(Runner):
             present[row] = value is not None
             array[row] = 0 if value is None else conform(value, leaf, "info")
 
-    def _extras(self, infos: dict[int, Any], final_infos: dict[int, Any]) -> Extras:
+    def _extras(self, infos: dict[int, Any], final_infos: dict[int, Any], packed: bool) -> Extras:
         objects = self._objects.copy()
         self._objects.clear()
+        if not packed:
+            return infos, final_infos, objects
         return (
             pack(list(infos), list(infos.values())) if infos else {},
             pack(list(final_infos), list(final_infos.values())) if final_infos else {},

@@ -60,7 +60,9 @@ def test_a_class_from_a_module_that_cannot_be_imported_travels_by_value(tmp_path
     module = type(sys)("loaded_from_a_file")
     module.__file__ = str(tmp_path / "rows.py")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    exec("from support.engine_rows import Counter\nclass Row(Counter): colour = 'red'", vars(module))
+    exec(
+        "from support.engine_rows import Counter\nclass Row(Counter): colour = 'red'", vars(module)
+    )
     with GymVectorEnv([module.Row], num_workers=1) as env:
         assert env.get_attr("colour") == ("red",)
 

@@ -13,6 +13,7 @@ def suite(name, *targets):
     return clause_tests(*targets, known_failures=KNOWN / f"{name}.txt", strict=True, timeout=10)
 
 
+test_reference = clause_tests("reference/sb3", strict=True)
 test_sb3 = suite("sb3", "sb3-dummy", "sb3-subproc")
 test_tianshou = suite("tianshou", "tianshou")
 test_supersuit = suite("supersuit", "supersuit")

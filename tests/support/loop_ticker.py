@@ -38,3 +38,17 @@ class Ticker(gym.Env):
 
     def load_state_dict(self, state):
         self.episode, self.steps = state["episode"], state["steps"]
+
+
+class Chatty(Ticker):
+    """Its infos have Python's and NumPy's types, and a reset's say what the reset was given."""
+
+    def reset(self, *, seed=None, options=None):
+        observation, _ = super().reset(seed=seed)
+        return observation, {"episode": self.episode, "seed": seed, "options": options}
+
+    def step(self, action):
+        *results, info = super().step(action)
+        if action:
+            info |= {"won": True, "_half": np.float32(0.5), "totals": {"r": 1.5, "seen": [1, 2]}}
+        return *results, info
