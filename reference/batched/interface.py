@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -11,6 +11,7 @@ from tensordict import TensorDictBase
 from vecspec.reference.batched import masks, rollout, trees
 from vecspec.reference.batched.keys import RESET, Key, KeyTree, Path, as_path, key_tree, listed
 from vecspec.reference.batched.rollout import Policy
+from vecspec.reference.batched.streams import usable_device
 
 Seed = int | Sequence[int | None] | None
 
@@ -168,7 +169,8 @@ class TensorDictEnv(ABC):
         if policy is not None:
             if policy_device is None and auto_cast_to_device:
                 policy_device = rollout.device_of(policy)
-            act = rollout.acting(policy, policy_device, self.device)
+            away = None if policy_device is None else usable_device(policy_device)
+            act = partial(rollout.call_policy, policy, device=away)
 
         if auto_reset or tensordict is None:
             state = self.reset(tensordict)

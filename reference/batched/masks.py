@@ -4,6 +4,7 @@ A done group is a group that holds flags. The outermost ones decide, so a root f
 """
 
 import operator
+from collections.abc import Sequence
 from functools import reduce
 
 import torch
@@ -25,6 +26,32 @@ def end_masks(data: TensorDictBase, flags: KeyTree) -> TensorDictBase:
         return trees.group({RESET: reduce(operator.or_, own)}, data.batch_size, data.device)
     nested = {name: end_masks(value, flags[name] or {}) for name, value in present.items()}
     return trees.group(nested, data.batch_size, data.device)
+
+
+def truncate(data: TensorDictBase, flags: KeyTree, chosen: Tensor) -> None:
+    """End the `chosen` elements of the batch in every done group: a row's agents end with it."""
+    raise_flags(data, flags, ("done", "truncated"), chosen)
+
+
+def raise_flags(data: TensorDictBase, flags: KeyTree, names: Sequence[str], chosen: Tensor) -> None:
+    """Set `names` for `chosen`, in each group of `data` that has one of `flags` to shape them."""
+    if trees.is_lazy(data):
+        dim = data.stack_dim
+        for index, part in enumerate(data.tensordicts):
+            raise_flags(
+                part, flags, names, chosen.select(dim, index) if dim < chosen.ndim else chosen
+            )
+        return
+    present, model = trees.entries(data), None
+    for name in flags.keys() & present.keys():
+        if (below := flags[name]) is None:
+            model = present[name]
+        else:
+            raise_flags(present[name], below, names, chosen)
+    if model is not None:
+        raised = spread_over(chosen.to(model.device), model.ndim)
+        for name in names:
+            data.set(name, present.get(name, torch.zeros_like(model, dtype=torch.bool)) | raised)
 
 
 def any_within(mask: Tensor, batch_dims: int) -> Tensor:

@@ -9,7 +9,7 @@ from tensordict import TensorDictBase
 
 from vecspec.reference.batched import masks, trees
 from vecspec.reference.batched.keys import key_tree
-from vecspec.reference.batched.streams import usable_device
+from vecspec.reference.batched.streams import CPU
 
 Policy: TypeAlias = Callable[[TensorDictBase], TensorDictBase]
 
@@ -20,22 +20,23 @@ def device_of(policy: Policy) -> torch.device | None:
     return next((t.device for t in itertools.chain(policy.parameters(), policy.buffers())), None)
 
 
-def acting(policy: Policy, device: torch.device | str | None, home: torch.device) -> Policy:
-    """`policy`, run on `device`. What it leaves out of its result is kept."""
-    away = home if device is None else usable_device(device)
-
-    def act(state: TensorDictBase) -> TensorDictBase:
-        given = state if away == home else trees.moved(state, away)
-        result = policy(given)
-        if not trees.is_group(result):
-            raise TypeError(
-                f"The policy returned a {type(result).__name__}. It must return the state "
-                "TensorDict with the action set."
-            )
-        result = given if result is given else trees.merged(given, result)
-        return result if away == home else trees.moved(result, home)
-
-    return act
+def call_policy(
+    policy: Policy, state: TensorDictBase, device: torch.device | None
+) -> TensorDictBase:
+    """`state` with what `policy` sets, which runs on `device` if one is given."""
+    chosen = policy(state if device is None else trees.moved(state, device))
+    if not trees.is_group(chosen):
+        raise TypeError(
+            f"The policy returned a {type(chosen).__name__}. It must return the state "
+            "TensorDict with the action set."
+        )
+    if chosen is state:
+        return state
+    if device is not None:
+        if written := getattr(policy, "out_keys", None):  # The rest need not travel back.
+            chosen = chosen.select(*written, strict=False)
+        chosen = trees.moved(chosen, state.device or CPU)
+    return trees.merged(state, chosen)
 
 
 def check_output(

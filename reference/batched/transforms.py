@@ -9,8 +9,8 @@ from torch import Tensor
 
 from vecspec.reference.batched import trees
 from vecspec.reference.batched.interface import TensorDictEnv
-from vecspec.reference.batched.keys import Key, KeyTree, Path, as_key, as_path, key_tree, listed
-from vecspec.reference.batched.masks import spread_over
+from vecspec.reference.batched.keys import Key, Path, as_key, as_path, key_tree, listed
+from vecspec.reference.batched.masks import truncate
 from vecspec.reference.batched.model_env import BURNIN
 
 STEP_COUNT = "step_count"
@@ -69,7 +69,7 @@ class StepCounter(Transform):
 
     def on_fake(self, data: TensorDictBase) -> None:
         data.set(STEP_COUNT, torch.zeros(*data.batch_size, 1, dtype=torch.int64))
-        _truncate(data, self._groups, torch.zeros(data.batch_size, dtype=torch.bool))
+        truncate(data, self._groups, torch.zeros(data.batch_size, dtype=torch.bool))
 
     def state_dict(self) -> dict[str, Any]:
         return {"count": None if self._latest is None else self._latest.clone()}
@@ -88,23 +88,7 @@ class StepCounter(Transform):
         self._latest = count if self._stateful else None
         data.set(STEP_COUNT, count.clone())
         over = count < 0 if self.max_steps is None else count >= self.max_steps
-        _truncate(data, self._groups, over.squeeze(-1))
-
-
-def _truncate(data: TensorDictBase, groups: KeyTree, over: Tensor) -> None:
-    if trees.is_lazy(data):
-        dim, parts = data.stack_dim, data.tensordicts
-        for index, part in enumerate(parts):
-            _truncate(part, groups, over.select(dim, index) if dim < over.ndim else over)
-        return
-    for name, below in groups.items():
-        if below is not None:
-            _truncate(data.get(name), below, over)
-            continue
-        done = data.get("done")
-        cut = spread_over(over.to(done.device), done.ndim)
-        data.set("truncated", data.get("truncated", torch.zeros_like(done)) | cut)
-        data.set("done", done | cut)
+        truncate(data, self._groups, over.squeeze(-1))
 
 
 class ObservationMap(Transform):

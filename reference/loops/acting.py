@@ -11,7 +11,7 @@ from tensordict import TensorDictBase
 from vecspec.reference.batched import trees
 from vecspec.reference.batched.interface import TensorDictEnv
 from vecspec.reference.batched.keys import Path, as_path, key_tree
-from vecspec.reference.batched.rollout import Policy
+from vecspec.reference.batched.rollout import Policy, call_policy
 from vecspec.reference.loops.env_protocol import LoopEnv, action_keys
 from vecspec.reference.loops.stacking import blank, snapshot
 
@@ -39,19 +39,7 @@ class Actor:
             return self._env.rand_action(state)
         if self._spent:
             state = trees.without(state, self._spent)
-        given = state if self._device is None else trees.moved(state, self._device)
-        chosen = self.policy(given)
-        if not trees.is_group(chosen):
-            raise TypeError(
-                f"The policy returned {type(chosen).__name__}. A policy takes the state "
-                "TensorDict and returns it with the action set."
-            )
-        if chosen is not state:
-            if self._device is not None:
-                if written := getattr(self.policy, "out_keys", None):
-                    chosen = chosen.select(*written, strict=False)
-                chosen = trees.moved(chosen, state.device or torch.device("cpu"))
-            state = trees.merged(state, chosen)
+        state = call_policy(self.policy, state, self._device)
         for path in self._action_paths:
             if not _holds(state, path):
                 raise KeyError(

@@ -7,9 +7,8 @@ import torch
 from numpy.typing import NDArray
 from tensordict import LazyStackedTensorDict, TensorDictBase
 
-from vecspec.reference.batched import trees
+from vecspec.reference.batched import masks, trees
 from vecspec.reference.batched.keys import FLAGS, RESET, Key, KeyTree, Path, as_path, key_tree
-from vecspec.reference.batched.masks import spread_over
 
 Rows = NDArray[np.bool_]
 """A mask over the rows. It is NumPy's, whose calls on small arrays cost a fraction of torch's."""
@@ -23,14 +22,14 @@ class Endings:
         self._adopt(map(as_path, done_keys))
 
     def _adopt(self, flags: Iterable[Path]) -> None:
-        self._all_flags = list(flags)
-        groups = {path[:-1] for path in self._all_flags}
+        flags = list(flags)
+        groups = {path[:-1] for path in flags}
         self._flags = [
             path
-            for path in self._all_flags
+            for path in flags
             if not any(path[:depth] in groups for depth in range(len(path) - 1))
         ]
-        self._tree = key_tree(self._flags)
+        self._tree, self._every_group = key_tree(self._flags), key_tree(flags)
 
     def ended(self, results: TensorDictBase) -> Rows:
         """The rows that have a deciding flag set in `results`."""
@@ -51,20 +50,16 @@ class Endings:
         return np.asarray(~going & self.ended(results))
 
     def truncate(self, results: TensorDictBase, rows: Rows) -> None:
-        """Set "truncated" and "done" for `rows` in every group: a row's agents end with it."""
-        for path in {path[:-1]: path for path in self._all_flags}.values():
-            for name in ("done", "truncated"):
-                _raise_flag(results, path, name, rows)
+        masks.truncate(results, self._every_group, torch.from_numpy(rows))
 
     def select(self, state: TensorDictBase, rows: Rows) -> None:
         """Write the "_reset" masks into `state` that make `reset` restart exactly `rows`."""
-        for path in self._flags:
-            _raise_flag(state, path, RESET, rows)
+        masks.raise_flags(state, self._tree, (RESET,), torch.from_numpy(rows))
 
 
 def spread(rows: Rows | torch.Tensor, leaf: torch.Tensor) -> torch.Tensor:
     """A mask over rows, made to broadcast against `leaf`."""
-    return spread_over(torch.as_tensor(rows, device=leaf.device), leaf.ndim)
+    return masks.spread_over(torch.as_tensor(rows, device=leaf.device), leaf.ndim)
 
 
 def _gather_flags(node: TensorDictBase, flags: KeyTree, ended: Rows) -> None:
@@ -79,18 +74,6 @@ def _gather_flags(node: TensorDictBase, flags: KeyTree, ended: Rows) -> None:
             _gather_flags(value, below, ended)
         elif np.count_nonzero(flag := value.numpy(force=True)):
             ended |= flag.reshape(*ended.shape, -1).any(-1)
-
-
-def _raise_flag(node: object, like: Path, name: str, rows: Rows) -> None:
-    """Or `rows` into the flag `name`, which stands beside the flag at `like` and has its shape."""
-    if isinstance(node, LazyStackedTensorDict):
-        for part, part_rows in _parts(node, rows):
-            _raise_flag(part, like, name, part_rows)
-    elif isinstance(node, TensorDictBase) and len(like) > 1:
-        _raise_flag(node.get(like[0], None), like[1:], name, rows)
-    elif isinstance(node, TensorDictBase) and (model := node.get(like[0], None)) is not None:
-        flag = node.get(name, torch.zeros_like(model, dtype=torch.bool))
-        node.set(name, flag | spread(rows, model))
 
 
 def _parts(stack: LazyStackedTensorDict, rows: Rows) -> list[tuple[TensorDictBase, Rows]]:

@@ -350,7 +350,7 @@ def test_a_single_env_is_refused_with_the_way_out():
 
 @pytest.mark.parametrize(
     ("policy", "message"),
-    [(lambda state: state, "policy set no action"), (lambda state: None, "returned NoneType")],
+    [(lambda state: state, "policy set no action"), (lambda state: None, "returned a NoneType")],
 )
 def test_a_policy_that_sets_no_action_is_told_so(policy, message):
     with pytest.raises((KeyError, TypeError), match=message):
