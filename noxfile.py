@@ -98,7 +98,7 @@ def packaging(session: nox.Session, source: str) -> None:
     install(session, requirement)
     session.chdir(folder)
     session.run("python", "-c", "import importlib.util as u; assert not u.find_spec('torch')")
-    known = f"--known-failures={ROOT / 'known-failures' / 'gymnasium.txt'}"
+    known = f"--known-failures={ROOT / 'ecosystem' / 'gymnasium' / 'known-failures.txt'}"
     target = "gymnasium-sync/same-step"
     session.run("vecspec", "check", target, known, "--strict", "--html=report.html", silent=True)
 

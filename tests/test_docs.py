@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from support.checks import KNOWN, ROOT
+from support.checks import ROOT
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.reports.specification import specification
 
@@ -45,7 +45,8 @@ def test_every_link_leads_somewhere(page):
 def test_every_known_failure_has_a_reason_and_a_script_without_the_kit():
     generate = runpy.run_path(str(ROOT / "docs" / "generate.py"))
     matrix = (ROOT / "docs" / "matrix.md").read_text(encoding="utf-8")
-    entries = [entry for path in KNOWN.glob("*.txt") for entry in read_known_failures(path)]
+    files = ROOT.glob("ecosystem/*/*.txt")
+    entries = [entry for path in files for entry in read_known_failures(path)]
     assert entries
     for entry in entries:
         assert entry.reason.replace("|", "\\|") in matrix and entry.reason, entry.where

@@ -2,7 +2,7 @@
 
 import os
 
-from support.checks import KNOWN
+from support.checks import known_failures
 from vecspec.conformance import clause_tests
 
 DEVICE = os.environ.get("VECSPEC_DEVICE", "cpu")
@@ -12,12 +12,12 @@ test_reference = clause_tests("reference", strict=True, device=DEVICE)
 test_torchrl = clause_tests(
     "torchrl-serial",
     "torchrl-parallel",
-    known_failures=KNOWN / "torchrl.txt",
+    known_failures=known_failures("torchrl"),
     strict=True,
     device=DEVICE,
 )
 
 if DEVICE == "cpu":
     test_gymnasium = clause_tests(
-        "gymnasium-sync", "gymnasium-async", known_failures=KNOWN / "gymnasium.txt", strict=True
+        "gymnasium-sync", "gymnasium-async", known_failures=known_failures("gymnasium"), strict=True
     )

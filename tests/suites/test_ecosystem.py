@@ -2,19 +2,22 @@
 
 import pytest
 
-from support.checks import KNOWN
+from support.checks import known_failures
 from vecspec.conformance import clause_tests
 
 pytestmark = pytest.mark.ecosystem
 
 
-def suite(name, *targets):
+def suite(library, *targets):
     # Some of these libraries hang on misuse, and each hang costs the whole timeout.
-    return clause_tests(*targets, known_failures=KNOWN / f"{name}.txt", strict=True, timeout=10)
+    return clause_tests(*targets, known_failures=known_failures(library), strict=True, timeout=10)
 
 
 test_reference = clause_tests("reference/sb3", strict=True)
 test_sb3 = suite("sb3", "sb3-dummy", "sb3-subproc")
 test_tianshou = suite("tianshou", "tianshou")
 test_supersuit = suite("supersuit", "supersuit")
-test_closed = suite("closed", "gymnasium-cartpole", "envpool", "ale", "vmas")
+test_cartpole = suite("gymnasium", "gymnasium-cartpole")
+test_envpool = suite("envpool", "envpool")
+test_ale = suite("ale", "ale")
+test_vmas = suite("vmas", "vmas")

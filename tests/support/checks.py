@@ -8,7 +8,10 @@ from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import resolve
 
 ROOT = Path(__file__).parents[2]
-KNOWN = ROOT / "known-failures"
+
+
+def known_failures(library):
+    return ROOT / "ecosystem" / library / "known-failures.txt"
 
 
 def report(target, *substrings, **options):
