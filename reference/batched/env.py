@@ -1,6 +1,7 @@
 """`BatchedEnv`: the engine's TensorDict face."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, Self
@@ -274,7 +275,7 @@ class BatchedEnv(TensorDictEnv):
                 f"has {sorted(own - saved)}."
             )
         self._link.release()
-        self._rows.load(rows, running=state is not None)
+        differences = self._rows.load(rows, running=state is not None)
         if state is None:
             self._engine.require_reset("the state dict was saved from an env that needed a reset")
         else:
@@ -283,6 +284,12 @@ class BatchedEnv(TensorDictEnv):
             self._is_init = state_dict["is_init"].to(self._device, copy=True)
         self._carry([tuple(path) for path in state_dict["carried"]])
         self._generator.bit_generator.state = state_dict["action_generator"]
+        if rows := [row for row, lines in enumerate(differences) if lines]:
+            warnings.warn(
+                f"The state dict is of rows that were built differently ({len(rows)} of them). "
+                f"In row {rows[0]}: {'; '.join(differences[rows[0]])}.",
+                stacklevel=2,
+            )
 
     def to(self, device: torch.device | str | int) -> Self:
         """Return later results on `device`. The rows stay where they are."""

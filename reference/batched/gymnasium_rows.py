@@ -1,6 +1,8 @@
 """Gymnasium rows, seen as TensorDict leaves."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +39,7 @@ class GymnasiumRows:
     ) -> None:
         self._engine, self._infos = engine, infos
         self._rows = rows = GymRows(engine, numeric_infos=infos, keep_infos=False)
+        engine.run("apply", gymnasium_state.note_built)
         count, buffers = engine.num_rows, rows.buffers
         self._dense = rows.observations.alike and rows.actions.alike
         self.devices = [CPU] * count
@@ -127,12 +130,11 @@ class GymnasiumRows:
         )
         return [{**saved, "pending_seed": seed} for saved, seed in pairs]
 
-    def load(self, saved: Sequence[Any], *, running: bool) -> None:
-        if running:
-            self._engine.reset("apply", gymnasium_state.load, per_row=(saved,), every_row=True)
-        else:
-            self._engine.run("apply", gymnasium_state.load, per_row=(saved,))
+    def load(self, saved: Sequence[Any], *, running: bool) -> list[list[str]]:
+        run = partial(self._engine.reset, every_row=True) if running else self._engine.run
+        differences = run("apply", gymnasium_state.load, per_row=(saved,))
         self._pending_seeds = [row["pending_seed"] for row in saved]
+        return list(chain.from_iterable(differences))
 
     def spaces_of(self, leaf: Leaf) -> list[spaces.Space[Any]]:
         """The space of an action or observation leaf, in each row that the leaf spans."""
@@ -189,7 +191,7 @@ def info_leaves(info_keys: InfoKeys) -> list[ArrayLeaf]:
 
 
 def _as_tensor(array: Array | None, name: str, row: int) -> Tensor:
-    if array is None or array.dtype == np.longdouble:
+    if array is None or array.dtype.itemsize > 8:
         raise TypeError(
             f"{name} of row {row} is in a space that no tensor can hold. BatchedEnv takes Box (up "
             "to 64 bits), Discrete, MultiDiscrete and MultiBinary, nested in Dict and Tuple. "

@@ -61,8 +61,11 @@ class Rows(Protocol):
     def save(self) -> list[Any]:
         """The state of each row."""
 
-    def load(self, saved: Sequence[Any], *, running: bool) -> None:
-        """Restore each row. If they were `running`, they may then be stepped."""
+    def load(self, saved: Sequence[Any], *, running: bool) -> list[list[str]]:
+        """Restore each row, and return how its settings differ from the saved row's.
+
+        If the rows were `running`, they may then be stepped.
+        """
 
 
 def kind_of(env: object) -> str:

@@ -92,8 +92,9 @@ class TensorDictRows:
     def save(self) -> list[Any]:
         return list(chain.from_iterable(self._engine.run("save")))
 
-    def load(self, saved: Sequence[Any], *, running: bool) -> None:
+    def load(self, saved: Sequence[Any], *, running: bool) -> list[list[str]]:
         if running:
             self._engine.reset("restore", per_row=(saved,), every_row=True)
         else:
             self._engine.run("restore", per_row=(saved,))
+        return []

@@ -1,10 +1,14 @@
 """A state dict that was stored with a release still loads. Its file never changes."""
 
+from functools import partial
+
+import gymnasium as gym
+import pytest
 import torch
 
 from support.checks import ROOT
 from support.loop_rows import IDS, Constant, flat, tickers
-from vecspec.reference import Collector, StepCounter, TransformedEnv
+from vecspec.reference import BatchedEnv, Collector, StepCounter, TransformedEnv
 
 
 def collector(action):
@@ -21,3 +25,24 @@ def test_a_collector_of_format_1_goes_on_after_its_first_batch():
     assert flat(batch["step_count"]) == [[1, 0, 1], [3, 0, 1]]
     assert flat(batch[IDS]) == [[2, 3, 3], [1, 4, 4]]
     assert (batch["action"] == 2).all() and resumed.frames == 12
+
+
+def _pendulum():
+    env = gym.make("Pendulum-v1", max_episode_steps=5)
+    return gym.wrappers.TransformReward(env, partial(max, -1e9))
+
+
+def _counter():
+    return pytest.importorskip("torchrl.testing.mocking_classes").CountingEnv(4)
+
+
+@pytest.mark.filterwarnings("error:The state dict")
+@pytest.mark.parametrize(("kind", "row"), [("gymnasium", _pendulum), ("tensordict", _counter)])
+def test_a_batch_of_format_1_goes_on_as_it_did_in_that_release(kind, row):
+    stored = torch.load(ROOT / "tests" / "formats" / "1" / "batched-env.pt")[kind]
+    with BatchedEnv([row] * 2, is_init=True, num_workers=0) as env:
+        ones = env.rand_action().apply(torch.ones_like)
+        env.load_state_dict(stored["state_dict"])
+        steps = torch.stack([env.step_and_maybe_reset(ones)[0]["next"] for _ in range(6)], 1)
+    torch.testing.assert_close(steps["observation"], stored["observations"])
+    assert torch.equal(steps["done"], stored["done"])
