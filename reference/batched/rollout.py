@@ -14,7 +14,7 @@ from vecspec.reference.batched.streams import CPU
 Policy: TypeAlias = Callable[[TensorDictBase], TensorDictBase]
 
 
-def device_of(policy: Policy) -> torch.device | None:
+def device_of(policy: object) -> torch.device | None:
     if not isinstance(policy, torch.nn.Module):
         return None
     return next((t.device for t in itertools.chain(policy.parameters(), policy.buffers())), None)

@@ -32,7 +32,7 @@ class Actor:
         self._device = device
         self._outputs: TensorDictBase | None = None
         self.original = policy
-        self.policy = _placed(policy, device)
+        self.policy = placed(policy, device)
 
     def act(self, state: TensorDictBase) -> TensorDictBase:
         if self.policy is None:
@@ -111,7 +111,7 @@ def _shapes(weights: Weights) -> dict[str, str]:
     }
 
 
-def _placed(policy: Policy | None, device: torch.device | None) -> Policy | None:
+def placed(policy: Policy | None, device: torch.device | None) -> Policy | None:
     """The policy itself if it is on `device`, else a copy there: the learner's stays put."""
     if device is None or not isinstance(policy, torch.nn.Module):
         return policy

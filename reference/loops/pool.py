@@ -6,22 +6,25 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self
 
+import torch
 from tensordict import TensorDictBase
 
 from vecspec.reference.batched import trees
-from vecspec.reference.batched.rollout import Policy
+from vecspec.reference.batched.rollout import Policy, device_of
 from vecspec.reference.batched.snapshot import check_seal, sealed
+from vecspec.reference.batched.streams import CPU
 from vecspec.reference.engine.shipping import export_registry
 from vecspec.reference.loops.acting import (
     Weights,
     fitting_weights,
+    placed,
     require_policy,
     weights_of,
 )
 from vecspec.reference.loops.collector import Collector, Postproc
 from vecspec.reference.loops.env_protocol import is_constructor
 from vecspec.reference.loops.frame_counts import count, frame_limit, share
-from vecspec.reference.loops.pool_crew import Call, Crew, Host
+from vecspec.reference.loops.pool_crew import Call, CollectorError, Crew, Host
 from vecspec.reference.loops.pool_member import request
 from vecspec.reference.loops.pool_processes import ProcessHost
 from vecspec.reference.loops.stacking import name_time
@@ -93,7 +96,9 @@ class CollectorPool:
         inspect.signature(Collector).bind(None, **options)
         registry = export_registry()
         makes = [request("make_env", registry, env_fn) for env_fn in env_fns]
-        starts = [request("start", index, size, policy, options) for index in range(size)]
+        # A collector that has its own device for the policy may well lack the learner's.
+        sent = policy if options.get("policy_device") is None else placed(policy, CPU)
+        starts = [request("start", index, size, sent, options) for index in range(size)]
 
         self.frames = 0
         """The number of frames delivered so far."""
@@ -105,11 +110,22 @@ class CollectorPool:
         self._crew = Crew(_host_maker(backend, remote_options), size, timeout)
         try:
             self._require_dividing(self._ask_all(makes), random_frames)
-            self._ask_all(starts)
+            self._start(starts, device_of(sent))
             if seed is not None:
                 self.set_seed(seed)
         except BaseException:
             self.shutdown()
+            raise
+
+    def _start(self, starts: Sequence[bytes], device: torch.device | None) -> None:
+        try:
+            self._ask_all(starts)
+        except CollectorError as error:
+            if device not in (None, CPU):
+                error.add_note(
+                    f"The policy is on {device}. If the collectors lack that device, pass "
+                    'policy_device="cpu".'
+                )
             raise
 
     def _require_dividing(self, batch_sizes: list[tuple[int, ...]], random_frames: int) -> None:
