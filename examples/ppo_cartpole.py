@@ -8,12 +8,13 @@ Needs `pip install 'vecspec[torch]' matplotlib`.
 import argparse
 import statistics
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import torch
-from matplotlib.figure import Figure
 from rich.progress import Progress
 from tensordict import TensorDictBase
 from torch import nn
@@ -24,6 +25,7 @@ ROWS, STEPS = 16, 128
 EPOCHS, MINIBATCHES = 8, 8
 DISCOUNT, LAMBDA, CLIP = 0.99, 0.95, 0.2
 LEARNING_RATE = 1e-3
+REWARD_SCALE = 0.1  # Values then lie between 0 and 10, which a small critic learns quickly.
 GOAL, WINDOW = 475.0, 100
 MAX_FRAMES = 250 * ROWS * STEPS
 
@@ -47,16 +49,35 @@ class Agent(nn.Module):
         return state.set("action", action[:, 0]).set("log_prob", log_probs.gather(1, action))
 
 
+def collect(
+    env: Any,
+    policy: Callable[[TensorDictBase], TensorDictBase] | None,
+    critic: Callable[[torch.Tensor], torch.Tensor],
+    steps: int,
+    *,
+    seed: int | None = None,
+    reward_scale: float = 1.0,
+) -> Iterator[TensorDictBase]:
+    """Batches of `steps` steps of every row, with GAE's "advantage" and the critic's "target"."""
+    rows = env.num_envs if isinstance(env, gym.vector.VectorEnv) else env.batch_size[0]
+    with Collector(env, policy, frames_per_batch=rows * steps, seed=seed) as collector:
+        for batch in collector:
+            add_targets(batch, critic, reward_scale)
+            yield batch
+
+
 @torch.no_grad()
-def add_advantages(agent: Agent, batch: TensorDictBase) -> None:
+def add_targets(
+    batch: TensorDictBase, critic: Callable[[torch.Tensor], torch.Tensor], reward_scale: float
+) -> None:
     """GAE. "next" holds the true final observation, so a truncated episode can bootstrap."""
     results = batch["next"]
-    value = agent.critic(batch["observation"])
-    onward = agent.critic(results["observation"]) * ~results["terminated"]
-    # Scaled so that values lie between 0 and 10, which a small critic learns quickly.
-    advantage = 0.1 * results["reward"] + DISCOUNT * onward - value
+    reward = reward_scale * results["reward"]
+    value = critic(batch["observation"]).reshape_as(reward)
+    onward = critic(results["observation"]).reshape_as(reward) * ~results["terminated"]
+    advantage = reward + DISCOUNT * onward - value
     decay = DISCOUNT * LAMBDA * ~results["done"]
-    for step in reversed(range(STEPS - 1)):
+    for step in reversed(range(batch.shape[1] - 1)):
         advantage[:, step] += decay[:, step] * advantage[:, step + 1]
     batch["target"] = advantage + value
     batch["advantage"] = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
@@ -95,26 +116,27 @@ def train(seed: int, max_frames: int = MAX_FRAMES) -> Curve:
     agent = Agent()
     optimizer = torch.optim.Adam(agent.parameters(), LEARNING_RATE)
     env = BatchedEnv([lambda: gym.make("CartPole-v1")] * ROWS, num_workers=0)
-    collector = Collector(env, agent, frames_per_batch=ROWS * STEPS, total_frames=max_frames)
-    collector.set_seed(seed * ROWS)
+    batches = collect(env, agent, agent.critic, STEPS, seed=seed * ROWS, reward_scale=REWARD_SCALE)
     running, returns, curve = torch.zeros(ROWS, 1), deque[float](maxlen=WINDOW), []
 
-    with collector, Progress() as progress:
+    with closing(batches), Progress() as progress:
         bar = progress.add_task("starting", total=GOAL)
-        for batch in collector:
+        for count, batch in enumerate(batches, 1):
+            frames = count * ROWS * STEPS
             returns.extend(finished_returns(batch, running))
             mean = statistics.fmean(returns)
-            curve.append((collector.frames, mean))
-            label = f"seed {seed}: {collector.frames:,} frames, mean return {mean:.0f}"
+            curve.append((frames, mean))
+            label = f"seed {seed}: {frames:,} frames, mean return {mean:.0f}"
             progress.update(bar, completed=mean, description=label)
-            if mean >= GOAL:
+            if mean >= GOAL or frames >= max_frames:
                 break
-            add_advantages(agent, batch)
             improve(agent, optimizer, batch)
     return curve
 
 
 def save_curves(curves: Mapping[int, Curve], path: Path) -> None:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(6, 3.5), layout="constrained")
     axes = figure.subplots()
     for seed, curve in curves.items():

@@ -4,6 +4,7 @@ import functools
 
 import gymnasium as gym
 import torch
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from support.loop_ticker import Ticker
 from vecspec import reference
@@ -19,6 +20,16 @@ def ticker_fns(limits=(2, 3), **options):
 
 def tickers(limits=(2, 3), num_workers=0, **options):
     return reference.BatchedEnv(ticker_fns(limits), num_workers=num_workers, **options)
+
+
+class NoMasks(VectorWrapper):
+    def reset(self, *, seed=None, options=None):
+        assert options is None
+        return super().reset(seed=seed)
+
+
+def without_masks(fns, autoreset_mode=AutoresetMode.NEXT_STEP, **options):
+    return NoMasks(SyncVectorEnv(fns, autoreset_mode=autoreset_mode, **options))
 
 
 def cartpoles(rows=2):
