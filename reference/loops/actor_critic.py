@@ -5,22 +5,26 @@ from types import TracebackType
 from typing import Any, TypeGuard
 
 import torch
+from gymnasium.vector import VectorEnv
 from tensordict import TensorDict, TensorDictBase
 
 from vecspec.reference.batched.keys import Key
 from vecspec.reference.batched.model_env import BURNIN
+from vecspec.reference.batched.streams import CPU
 from vecspec.reference.loops.endings import Endings, spread
-from vecspec.reference.loops.env_protocol import LoopEnv, require_loop_env
+from vecspec.reference.loops.env_protocol import LoopEnv
 from vecspec.reference.loops.frame_counts import count
 from vecspec.reference.loops.sampling import Sampler
 from vecspec.reference.loops.stacking import snapshot, stack_steps
+from vecspec.reference.loops.vector_env import as_loop_env, stepping
 
 State = tuple[torch.Tensor, ...]
 Model = Callable[[Any, State], tuple[torch.Tensor, torch.Tensor, State]]
+VALID = "valid"
 
 
 def env_loop(
-    env: LoopEnv,
+    env: LoopEnv | VectorEnv[Any, Any, Any],
     model: Model,
     *,
     initial_state: State,
@@ -35,16 +39,21 @@ def env_loop(
     the value of the next observation, which for a row that ended is the true final one, under the
     state from before the reset. Both values keep the shape that the model gives them.
 
+    Where some steps may be no transition, as when a row spends one on its autoreset, "valid" says
+    which are. The others have no gradient.
+
     Args:
-        env: a real or model-based env with one discrete action. It is reset on the first call.
+        env: a real or model-based env, or a Gymnasium `VectorEnv`, with one action. It is reset on
+            the first call.
         model: `model(observation, state)` returns `(logits, value, state)`, always for all N rows.
+            For a continuous action, logits are the means and then the log standard deviations.
         initial_state: a tuple of tensors with the row first. A row that ends gets zeros. Where a
             reset supplies "burnin_obs" `[N, T, ...]`, those frames then warm its state up.
         epsilon: the chance, for each row and step, of a uniform action in place of the sampled.
         seed: seeds the rows, each differently, and the sampling.
         observation_key: what the model is given.
     """
-    return _Loop(env, model, initial_state, epsilon, seed, observation_key)
+    return _Loop(as_loop_env(env), model, initial_state, epsilon, seed, observation_key)
 
 
 class _Loop(Generator[TensorDictBase, int, None]):
@@ -59,7 +68,6 @@ class _Loop(Generator[TensorDictBase, int, None]):
         seed: int | None,
         observation_key: Key,
     ) -> None:
-        require_loop_env(env)
         self._rows = _count_rows(env, initial_state)
         self._env, self._model, self._observation_key = env, model, observation_key
         self._endings = Endings(getattr(env, "done_keys", ()))
@@ -69,8 +77,8 @@ class _Loop(Generator[TensorDictBase, int, None]):
         self._state = tuple(part.clone() for part in initial_state)
         self._blank = tuple(torch.zeros_like(part) for part in initial_state)
         self._current: TensorDictBase | None = None
-        self._just_reset = torch.ones(self._rows, dtype=torch.bool)
-        self._closed = False
+        self._just_reset = torch.ones(self._rows, dtype=torch.bool, device=CPU)
+        self._masked = self._closed = False
 
     def send(self, num_steps: int, /) -> TensorDictBase:
         if self._closed:
@@ -102,19 +110,14 @@ class _Loop(Generator[TensorDictBase, int, None]):
             state = self._burn_in(self._current)
             step_logits, value, state = self._evaluate(self._observe(self._current), state)
             with torch.no_grad():
-                action = self._sampler.act(self._current, step_logits)
-                # Should the env fail, the next call starts again from a reset of every row.
-                self._current, self._state = None, self._blank
-                transition, self._current = self._env.step_and_maybe_reset(action)
-                ended = torch.from_numpy(self._endings.ended(transition.get("next")))
-                self._just_reset = ended
-                transitions.append(snapshot(transition))
-            any_ended = bool(ended.any())
-            self._state = _where(ended, self._blank, state) if any_ended else state
-            if any_ended or step == num_steps - 1:
+                transition, ended = self._step(self._current, step_logits)
+            fresh = self._just_reset
+            self._state = _where(fresh, self._blank, state) if fresh.any() else state
+            if ended.any() or step == num_steps - 1:
                 bootstraps.append(self._peek(transition.get("next"), state))
             else:
                 bootstraps.append(value.detach())  # A placeholder: the next value replaces it.
+            transitions.append(transition)
             logits.append(step_logits)
             values.append(value)
             endings.append(ended)
@@ -123,10 +126,27 @@ class _Loop(Generator[TensorDictBase, int, None]):
         went_on = spread(~torch.stack(endings, 1)[:, :-1], value)
         bootstrap[:, :-1] = torch.where(went_on, value.detach()[:, 1:], bootstrap[:, :-1])
         batch = stack_steps(transitions)
-        batch.update(
-            {"logits": torch.stack(logits, 1), "value": value, "bootstrap_value": bootstrap}
-        )
+        outputs = {"logits": torch.stack(logits, 1), "value": value}
+        if self._masked:
+            valid = batch.get(VALID)
+            outputs = {k: it.where(spread(valid, it), it.detach()) for k, it in outputs.items()}
+        batch.update({**outputs, "bootstrap_value": bootstrap})
         return batch
+
+    def _step(
+        self, current: TensorDictBase, logits: torch.Tensor
+    ) -> tuple[TensorDictBase, torch.Tensor]:
+        """Act on `logits`. Returns a copy of the transition, and the rows that it ended."""
+        notes = self._sampler.act(current, logits)
+        real = stepping(self._env)
+        # Should the env fail, the next call starts again from a reset of every row.
+        self._current, self._state = None, self._blank
+        transition, self._current = self._env.step_and_maybe_reset(current)
+        ended = self._endings.ended(transition.get("next"))
+        self._just_reset = torch.from_numpy(ended if real is None else ended | ~real)
+        if real is not None:
+            notes[VALID], self._masked = torch.from_numpy(real), True
+        return snapshot(transition).update(notes), torch.from_numpy(ended)
 
     def _reset(self) -> TensorDictBase:
         self._just_reset = torch.ones_like(self._just_reset)
@@ -156,7 +176,7 @@ class _Loop(Generator[TensorDictBase, int, None]):
             return self._state
         # The other rows' frames mean nothing, and a NaN among them would reach the gradients.
         stand_ins = torch.where(
-            self._just_reset, torch.arange(self._rows), self._just_reset.nonzero()[0]
+            self._just_reset, torch.arange(self._rows, device=CPU), self._just_reset.nonzero()[0]
         )
         warm = tuple(part.clone() for part in self._state)
         for frame in frames[stand_ins].unbind(1):

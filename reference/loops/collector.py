@@ -3,6 +3,7 @@
 import copy
 import math
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol, Self
 
@@ -15,15 +16,15 @@ from tensordict.nn import InteractionType, set_interaction_type
 from vecspec.reference.batched.interface import TensorDictEnv
 from vecspec.reference.batched.rollout import Policy
 from vecspec.reference.batched.snapshot import check_seal, holds_episodes, sealed
-from vecspec.reference.batched.streams import usable_device
+from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.batched.transforms import STEP_COUNT
 from vecspec.reference.loops.acting import Actor, fitting_weights, weights_of
 from vecspec.reference.loops.endings import Endings, Rows
-from vecspec.reference.loops.env_protocol import LoopEnv, close, is_constructor, require_loop_env
+from vecspec.reference.loops.env_protocol import LoopEnv, close, is_constructor
 from vecspec.reference.loops.frame_counts import count, frame_limit, share
 from vecspec.reference.loops.recording import Recording, Step
 from vecspec.reference.loops.stacking import snapshot
-from vecspec.reference.loops.vector_env import VectorEnvAsLoopEnv
+from vecspec.reference.loops.vector_env import as_loop_env, stepping
 
 Postproc = Callable[[TensorDictBase], TensorDictBase]
 Device = torch.device | str | None
@@ -37,6 +38,11 @@ _SAVED = (
     "traj_ids",
     "traj_lengths",
     "state",
+)
+_SKIPPED = (
+    "Frames of rows with long episodes were skipped, since the other rows spend more steps on "
+    "next-step autoreset and fell behind. To keep them all, use same-step autoreset, or an "
+    "unwrapped SyncVectorEnv, AsyncVectorEnv or GymVectorEnv."
 )
 
 
@@ -101,7 +107,7 @@ class Collector:
         given: Any = env
         self.env = given() if is_constructor(given) else given
         try:
-            self._env = self._as_loop_env(self.env)
+            self._env = as_loop_env(self.env, needs_partial_reset=self._cap is not None)
             self._actor = Actor(self._env, policy, _usable("policy_device", policy_device))
             self._endings = Endings(getattr(self._env, "done_keys", ()))
             self.num_rows = math.prod(self._env.batch_size)
@@ -122,13 +128,6 @@ class Collector:
         self._next_traj_id = 0
         self._traj_ids = np.zeros(self._env.batch_size, np.int64)
         self._traj_lengths = np.zeros_like(self._traj_ids)
-
-    def _as_loop_env(self, env: Any) -> LoopEnv:
-        if isinstance(env, VectorEnv):
-            return VectorEnvAsLoopEnv(env, needs_partial_reset=self._cap is not None)
-        require_loop_env(env)
-        loop_env: LoopEnv = env
-        return loop_env
 
     def _steps_per_batch(self) -> int:
         rows = self.num_rows
@@ -167,6 +166,7 @@ class Collector:
             self.reset()
         elif (cut := self._recording.drop_backlog()) is not None:
             self._start_trajectories(cut)
+            warnings.warn(_SKIPPED, stacklevel=3)
         return batch
 
     def _should_stop(self) -> bool:
@@ -176,13 +176,14 @@ class Collector:
 
     def _step(self) -> None:
         if self._state is None:
+            self._cut_recording()
             self._state = self._env.reset()
             self._start_trajectories(np.ones_like(self._traj_ids, bool))
         warming_up = self.frames < self._random_frames and (
             self.frames + len(self._recording) * self.num_rows < self._random_frames
         )
         act = self._actor.act_at_random if warming_up else self._actor.act
-        owed = self._env.stepping() if isinstance(self._env, VectorEnvAsLoopEnv) else None
+        owed = stepping(self._env)
         action = act(self._state)
 
         # Should the env fail, its rows may have moved on from any state that is known here.
@@ -204,6 +205,12 @@ class Collector:
             self._start_trajectories(ended)
         self._state = state
 
+    def _cut_recording(self) -> None:
+        """Truncate the episodes that the env's error cut short, lest a return run across."""
+        if (last := self._recording.last) is not None:
+            results = last.get("next")
+            self._endings.truncate(results, np.asarray(~self._endings.wholly_ended(results)))
+
     def _cap_trajectories(self, transition: TensorDictBase, cap: int) -> Rows:
         """Count the step, and truncate the rows that reach the cap. Returns those rows."""
         self._traj_lengths += 1
@@ -211,7 +218,7 @@ class Collector:
         results = transition.get("next")
         self._endings.truncate(results, capped)
         if STEP_COUNT not in results.keys():  # noqa: SIM118
-            steps = torch.tensor(self._traj_lengths).unsqueeze(-1)
+            steps = torch.tensor(self._traj_lengths, device=CPU).unsqueeze(-1)
             transition.set(STEP_COUNT, steps - 1)
             results.set(STEP_COUNT, steps)
         return capped
@@ -270,8 +277,8 @@ class Collector:
             policy=weights_of(self._actor.policy),
             env=copy.deepcopy(self._env.state_dict()),
             next_traj_id=self._next_traj_id,
-            traj_ids=torch.tensor(self._traj_ids),
-            traj_lengths=torch.tensor(self._traj_lengths),
+            traj_ids=torch.tensor(self._traj_ids, device=CPU),
+            traj_lengths=torch.tensor(self._traj_lengths, device=CPU),
             state=None if self._state is None else self._state.clone(),
         )
 

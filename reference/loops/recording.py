@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from tensordict import TensorDictBase
 
+from vecspec.reference.batched.streams import CPU
 from vecspec.reference.loops.endings import Rows
 from vecspec.reference.loops.stacking import name_time, stack_steps
 from vecspec.reference.loops.trajectories import TRAJ_IDS
@@ -44,6 +45,11 @@ class Recording:
         """The number of frames that every row has."""
         return len(self._steps) if self._counts is None else int(self._counts.min())
 
+    @property
+    def last(self) -> TensorDictBase | None:
+        """The latest transition that is still held."""
+        return self._steps[-1].transition if self._steps else None
+
     def append(self, step: Step) -> None:
         self._steps.append(step)
         if step.owed is not None:
@@ -60,7 +66,7 @@ class Recording:
         ids = torch.from_numpy(np.stack([step.traj_ids for step in self._steps], -1))
         batch.set(TRAJ_IDS, ids)
         if self._track_policy_version:
-            versions = torch.tensor([step.policy_version for step in self._steps])
+            versions = torch.tensor([step.policy_version for step in self._steps], device=CPU)
             batch.set(POLICY_VERSION, versions.expand(ids.shape).clone())
         if self._counts is None:
             self.clear()

@@ -10,6 +10,7 @@ from tensordict import (
     TensorDictBase,
 )
 
+from vecspec.reference.batched.streams import CPU
 from vecspec.reference.loops.endings import Endings, spread
 from vecspec.reference.loops.stacking import is_non_tensor, name_time, stack_steps
 
@@ -28,20 +29,20 @@ def split_trajectories(batch: TensorDictBase) -> TensorDictBase:
         raise ValueError(
             f"Expected frames of shape [*batch, time], got batch size {list(batch.batch_size)}."
         )
-    real = batch.get(MASK, torch.ones(batch.batch_size, dtype=torch.bool)).cpu()
+    real = batch.get(MASK, torch.ones(batch.batch_size, dtype=torch.bool, device=CPU)).cpu()
     starts = real.clone()
     starts[..., 1:] &= _boundaries(batch) | ~real[..., :-1]
 
     first = starts.flatten().nonzero()
     lengths = torch.bincount(starts[real].cumsum(0) - 1)
-    time = torch.arange(int(lengths.max()))
+    time = torch.arange(int(lengths.max()), device=CPU)
     mask = time < lengths[:, None]
     index = torch.unravel_index(first + time * mask, batch.batch_size)
 
     padded: TensorDictBase = _pick(batch, index, mask)
     ids = padded.get(TRAJ_IDS, None)
     if ids is None:
-        ids = torch.arange(len(lengths))[:, None] * mask
+        ids = torch.arange(len(lengths), device=CPU)[:, None] * mask
     padded.set(TRAJ_IDS, ids).set(MASK, mask.to(ids.device))
     return name_time(padded)
 

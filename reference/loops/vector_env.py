@@ -1,4 +1,4 @@
-"""Presents a Gymnasium `VectorEnv` to a collector."""
+"""Presents a Gymnasium `VectorEnv` to the loops."""
 
 import copy
 from collections.abc import Mapping
@@ -10,12 +10,29 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from tensordict import NonTensorData, TensorDict, TensorDictBase
 
-from vecspec.reference.batched.keys import FLAGS, RESET
-from vecspec.reference.engine.leaves import cast_exactly
+from vecspec.reference.batched.keys import FLAGS, RESET, Key, listed
+from vecspec.reference.batched.streams import CPU
+from vecspec.reference.engine.infos import snapshot
+from vecspec.reference.engine.leaves import cast_exactly, leaves, parse
 from vecspec.reference.gym_vector_env import GymVectorEnv
 from vecspec.reference.loops.endings import Rows
+from vecspec.reference.loops.env_protocol import LoopEnv, require_loop_env
 
 _OWN_KEYS = frozenset({"observation", "action", "reward", "next", RESET, *FLAGS})
+
+
+def as_loop_env(env: Any, *, needs_partial_reset: bool = False) -> LoopEnv:
+    """`env` as the loops step it. What is not a batch is refused."""
+    if isinstance(env, VectorEnv):
+        return VectorEnvAsLoopEnv(env, needs_partial_reset=needs_partial_reset)
+    require_loop_env(env)
+    loop_env: LoopEnv = env
+    return loop_env
+
+
+def stepping(env: LoopEnv) -> Rows | None:
+    """The rows for which the next step is a real one, or None if that is always all."""
+    return ~env.idle if isinstance(env, VectorEnvAsLoopEnv) and env.idle is not None else None
 
 
 class VectorEnvAsLoopEnv:
@@ -40,13 +57,22 @@ class VectorEnvAsLoopEnv:
             )
         self._same_step = mode == "SameStep"
         # The rows that will spend the next step on their autoreset, where that cannot be avoided.
-        self._idle = None if self._same_step or partial_reset else np.zeros(env.num_envs, bool)
+        self.idle = None if self._same_step or partial_reset else np.zeros(env.num_envs, bool)
         self._action_space = copy.deepcopy(env.action_space)
         self._seed: int | None = None
 
-    def stepping(self) -> Rows | None:
-        """The rows for which the next step is a real one, or None if that is always all."""
-        return None if self._idle is None else ~self._idle
+    @property
+    def action_keys(self) -> list[Key]:
+        found = leaves(parse(self._env.single_action_space))
+        return listed(("action", *map(str, leaf.path)) for leaf in found)
+
+    @property
+    def action_space(self) -> Any:
+        """That of one row, or a list where each row may have bounds of its own."""
+        env, inner = self._env, self._env.unwrapped
+        if isinstance(inner, GymVectorEnv) and env.action_space is inner.action_space:
+            return list(inner.get_attr("action_space"))
+        return env.single_action_space
 
     def set_seed(self, seed: int) -> int:
         self._seed = seed
@@ -59,8 +85,8 @@ class VectorEnvAsLoopEnv:
             return self._restart(tensordict, rows, self._reset_rows(rows))
         observation, _ = self._env.reset(seed=self._seed)
         self._seed = None
-        if self._idle is not None:
-            self._idle[:] = False
+        if self.idle is not None:
+            self.idle[:] = False
         return self._state(self._observation(observation))
 
     def rand_action(self, tensordict: TensorDictBase) -> TensorDictBase:
@@ -92,12 +118,12 @@ class VectorEnvAsLoopEnv:
         state = self._state(latest)
         for source in (tensordict, results):
             state.update({key: value for key, value in source.items() if key not in _OWN_KEYS})
-        if self._idle is not None:
-            restarted, self._idle = self._idle, ended
+        if self.idle is not None:
+            restarted, self.idle = self.idle, ended
         else:
             restarted = ended
         if restarted.any():
-            resets_itself = self._same_step or self._idle is not None
+            resets_itself = self._same_step or self.idle is not None
             state = self._restart(
                 state, restarted, None if resets_itself else self._reset_rows(ended)
             )
@@ -119,7 +145,7 @@ class VectorEnvAsLoopEnv:
         return _to_torch(self._env.single_observation_space, observation, self._rows)
 
     def _state(self, observation: Any) -> TensorDictBase:
-        flags = {name: torch.zeros(*self._rows, 1, dtype=torch.bool) for name in FLAGS}
+        flags = {name: torch.zeros(*self._rows, 1, dtype=torch.bool, device=CPU) for name in FLAGS}
         return TensorDict({"observation": observation, **flags}, self.batch_size)
 
     def _reset_rows(self, rows: Rows) -> Any:
@@ -189,7 +215,7 @@ def _to_torch(space: spaces.Space[Any], value: Any, rows: list[int]) -> Any:
     if space.shape is not None:
         return torch.from_numpy(np.array(value, order="C"))
     if not rows:
-        return NonTensorData(data=value, batch_size=[])
+        return NonTensorData(data=snapshot(value), batch_size=[])
     objects: list[Any] = [_to_torch(space, item, []) for item in value]
     return torch.stack(objects)
 

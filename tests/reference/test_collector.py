@@ -247,6 +247,7 @@ def test_after_a_row_fails_the_batch_goes_on_with_new_trajectories():
     batch = next(collector)
     assert flat(batch["observation"]) == [[0, 10, 11]] * 2
     assert flat(batch[IDS]) == [[0, 2, 2], [1, 3, 3]]
+    assert flat(batch["next", "done"]) == flat(batch["next", "truncated"]) == [[1, 0, 0]] * 2
 
 
 def test_a_policy_that_raises_stop_iteration_does_not_pass_for_the_end():

@@ -2,7 +2,7 @@ import gymnasium as gym
 import pytest
 import torch
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from support.loop_rows import (
     IDS,
@@ -13,19 +13,10 @@ from support.loop_rows import (
     renamed,
     ticker_fns,
     tickers,
+    without_masks,
 )
 from support.loop_ticker import Ticker
 from vecspec.reference import BatchedEnv, Collector, GymVectorEnv
-
-
-class NoMasks(VectorWrapper):
-    def reset(self, *, seed=None, options=None):
-        assert options is None
-        return super().reset(seed=seed)
-
-
-def without_masks(fns, autoreset_mode=AutoresetMode.NEXT_STEP):
-    return NoMasks(SyncVectorEnv(fns, autoreset_mode=autoreset_mode))
 
 
 def reference(fns, autoreset_mode):
@@ -81,7 +72,8 @@ def test_the_steps_that_a_simulator_spends_on_resets_are_not_frames():
 
 def test_a_row_that_runs_far_ahead_skips_frames_under_a_new_id():
     env = without_masks(ticker_fns((1, 10**6)))
-    data = torch.cat(list(Collector(env, Constant(), frames_per_batch=20, total_frames=400)), 1)
+    with pytest.warns(UserWarning, match="were skipped"):
+        data = torch.cat(list(Collector(env, Constant(), frames_per_batch=20, total_frames=400)), 1)
     assert data["observation"][0, :, 0].tolist() == list(range(0, 2000, 10))
     assert data["observation"][1, -1] > 350
     assert_unbroken(data)

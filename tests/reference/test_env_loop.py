@@ -4,13 +4,14 @@ import types
 import gymnasium as gym
 import pytest
 import torch
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensordict import TensorDict
 
-from support.loop_rows import assert_same_leaves, flat, ticker_fns, tickers
+from support.loop_rows import assert_same_leaves, flat, ticker_fns, tickers, without_masks
 from support.loop_ticker import Ticker
-from vecspec.reference import BatchedEnv, ModelEnv, env_loop
+from vecspec.reference import BatchedEnv, GymVectorEnv, ModelEnv, env_loop
 
 
 class Summer(torch.nn.Module):
@@ -99,7 +100,7 @@ def test_a_model_may_change_its_state_in_place_and_give_a_column_of_values():
     assert not initial_state[0].any()
 
 
-def dream(batch_size=()):
+def dream(batch_size=(), action_space=None):
     """Rows count from 0 to 2 and to 3. Each reset supplies the burn-in frames 99 and 199."""
 
     def start(shape, generator):
@@ -119,7 +120,8 @@ def dream(batch_size=()):
             batch_size=state.batch_size,
         )
 
-    return ModelEnv(step, start, action_space=gym.spaces.Discrete(3), batch_size=batch_size)
+    action_space = action_space or gym.spaces.Discrete(3)
+    return ModelEnv(step, start, action_space=action_space, batch_size=batch_size)
 
 
 @pytest.mark.parametrize("batch_size", [(), (2,)])
@@ -172,7 +174,8 @@ def test_logits_count_from_the_start_of_the_action_space():
     assert flat(data["action"]) == [[-1, 0], [-1, 0]]
 
 
-def test_rows_with_fewer_choices_get_only_their_own():
+@pytest.mark.parametrize("batcher", [BatchedEnv, GymVectorEnv])
+def test_rows_with_fewer_choices_get_only_their_own(batcher):
     def row(*counts):
         ticker = Ticker(9)
         ticker.action_space, ticker.pay = gym.spaces.MultiDiscrete(counts), sum
@@ -181,7 +184,7 @@ def test_rows_with_fewer_choices_get_only_their_own():
     def model(observation, state):
         return torch.zeros(2, 2, 3), torch.zeros(2), state
 
-    env = BatchedEnv([lambda: row(3, 1), lambda: row(2, 3)], num_workers=0)
+    env = batcher([lambda: row(3, 1), lambda: row(2, 3)], num_workers=0)
     actions = env_loop(env, model, initial_state=(), epsilon=0.5, seed=0).send(30)["action"]
     assert actions.amax(1).tolist() == [[2, 0], [1, 2]]
 
@@ -258,10 +261,80 @@ def test_logits_must_be_as_wide_as_a_model_based_envs_choices():
         env_loop(dream(), fixed(0.0, 0.0), initial_state=zeros()).send(1)
 
 
-def test_continuous_actions_are_refused():
-    env = BatchedEnv([lambda: gym.make("Pendulum-v1")] * 2, num_workers=0)
-    with pytest.raises(TypeError, match="discrete"):
-        env_loop(env, Summer(), initial_state=zeros())
+def three_calls(env):
+    loop = env_loop(env, Summer(), initial_state=zeros(), epsilon=0.3, seed=0)
+    return torch.cat([loop.send(steps) for steps in (2, 4, 3)], 1)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("batcher", [functools.partial(SyncVectorEnv, copy=False), GymVectorEnv])
+def test_a_vector_env_gives_the_steps_of_a_batched_env(batcher, mode):
+    ours = three_calls(batcher(ticker_fns(), autoreset_mode=mode))
+    assert_same_leaves(ours, three_calls(tickers()))
+
+
+def test_a_step_spent_on_an_autoreset_is_not_valid_and_has_no_gradient():
+    model = Summer()
+    loop = env_loop(without_masks(ticker_fns()), model, initial_state=zeros())
+    data = torch.cat([loop.send(steps) for steps in (2, 2, 4)], 1)
+    assert flat(data["valid"]) == [[1, 1, 0, 1, 1, 0, 1, 1], [1, 1, 1, 0, 1, 1, 1, 0]]
+    real = env_loop(tickers(), model, initial_state=zeros()).send(6)
+    assert_same_leaves(data[data["valid"]].exclude("valid"), real.reshape(-1))
+    idle = data[~data["valid"]]
+    assert slope(idle["value"].sum() + idle["logits"].sum(), model) == 0
+    assert slope(data["value"][0, 3], model) == 11
+
+
+def steered(low=-1.0, high=1.0):
+    """A row that pays the sum of its two continuous actions."""
+    ticker = Ticker(9)
+    ticker.action_space, ticker.pay = gym.spaces.Box(low, high, (2,)), sum
+    return ticker
+
+
+def torchrl_rows(fns):
+    wrap = pytest.importorskip("torchrl.envs").GymWrapper
+    return BatchedEnv([lambda fn=fn: wrap(fn()) for fn in fns])
+
+
+@pytest.mark.parametrize("batcher", [BatchedEnv, GymVectorEnv, torchrl_rows])
+def test_a_continuous_action_is_clipped_to_its_own_rows_bounds(batcher):
+    env = batcher([steered, lambda: steered(-3.0, 0.25)])
+    data = env_loop(env, fixed(0.5, -2.0, -torch.inf, -torch.inf), initial_state=()).send(1)
+    assert data["unclipped_action"][:, 0].tolist() == [[0.5, -2]] * 2
+    assert data["action"][:, 0].tolist() == [[0.5, -1], [0.25, -2]]
+    assert flat(data["next", "reward"]) == [[-0.5], [-1.75]]
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "means", "deviations"), [(0, [1, -2], [1, 0.5]), (1, [0, 0], [9 / 3**0.5] * 2)]
+)
+def test_continuous_actions_are_normal_or_uniform_and_follow_the_seed(epsilon, means, deviations):
+    def actions():
+        env = dream(action_space=gym.spaces.Box(-9, 9, (2,)))
+        model = fixed(1.0, -2.0, 0.0, -0.693)
+        loop = env_loop(env, model, initial_state=zeros(4000), epsilon=epsilon, seed=0)
+        return loop.send(1)["action"][:, 0]
+
+    drawn = actions()
+    assert drawn.mean(0).tolist() == pytest.approx(means, abs=0.05 * deviations[0])
+    assert drawn.std(0).tolist() == pytest.approx(deviations, rel=0.05)
+    assert drawn.equal(actions())
+
+
+@pytest.mark.parametrize("batcher", [BatchedEnv, torchrl_rows])
+@pytest.mark.parametrize(
+    ("logits", "epsilon", "message"),
+    [
+        ((0.0, 0.0), 0, r"shape \[1, 4\] \(the means, then"),
+        ((0.0, torch.nan, 0.0, 0.0), 0, "give row 0 no distribution"),
+        ((0.0,) * 4, 0.1, "epsilon needs an action with bounds"),
+    ],
+)
+def test_what_gives_no_continuous_action_is_named(batcher, logits, epsilon, message):
+    env = batcher([lambda: steered(-torch.inf, torch.inf)])
+    with pytest.raises(ValueError, match=message):
+        env_loop(env, fixed(*logits), initial_state=(), epsilon=epsilon).send(1)
 
 
 def test_a_bad_number_of_steps_and_a_closed_loop_are_refused():
