@@ -147,6 +147,31 @@ def test_a_busy_collector_ends_when_an_unguarded_script_is_killed(tmp_path):
     assert survivors([collector]) == []
 
 
+class Homebound(Constant):
+    """Stands for a policy on a GPU that the collectors lack, which they cannot unpickle."""
+
+    device = "gpu"
+
+    def to(self, device):
+        self.device = str(device)
+        return self
+
+    def buffers(self):
+        yield torch.zeros((), device="meta" if self.device == "gpu" else self.device)
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+        assert self.device == "cpu" or os.getpid() == self.home
+
+
+def test_a_policy_reaches_collectors_that_lack_its_device():
+    policy = Homebound(2)
+    policy.home = os.getpid()
+    with CollectorPool([tickers], policy, frames_per_batch=2, policy_device="cpu") as pool:
+        assert (next(pool)["action"] == 2).all()
+    assert policy.device == "gpu"
+
+
 def test_frames_that_do_not_divide_among_the_rows_are_refused_and_leave_no_process():
     before = set(psutil.Process().children())
     with pytest.raises(ValueError, match="frames_per_batch=6 does not divide among the 4 rows"):

@@ -8,7 +8,7 @@ import torch
 
 from support.checks import ROOT
 from support.loop_rows import IDS, Constant, flat, tickers
-from vecspec.reference import BatchedEnv, Collector, StepCounter, TransformedEnv
+from vecspec.reference import BatchedEnv, Collector, CollectorPool, StepCounter, TransformedEnv
 
 
 def collector(action):
@@ -46,3 +46,13 @@ def test_a_batch_of_format_1_goes_on_as_it_did_in_that_release(kind, row):
         steps = torch.stack([env.step_and_maybe_reset(ones)[0]["next"] for _ in range(6)], 1)
     torch.testing.assert_close(steps["observation"], stored["observations"])
     assert torch.equal(steps["done"], stored["done"])
+
+
+def test_a_pool_of_format_1_delivers_the_batch_that_it_held_and_goes_on():
+    saved = torch.load(ROOT / "tests" / "formats" / "1" / "pool.pt", weights_only=False)
+    with CollectorPool([tickers], Constant(0), frames_per_batch=6, sync=False) as pool:
+        pool.load_state_dict(saved)
+        data = torch.cat([next(pool), next(pool)], 1)
+    assert flat(data["observation"]) == [[11, 20, 21, 30, 31, 40], [10, 11, 12, 20, 21, 22]]
+    assert flat(data[IDS]) == [[2, 4, 4, 5, 5, 7], [3, 3, 3, 6, 6, 6]]
+    assert (data["action"] == 2).all() and (pool.frames, pool.policy_version) == (18, 1)
