@@ -25,8 +25,8 @@ from vecspec.conformance.reports.text import aligned, one_line, printable
 from vecspec.conformance.results import SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target, builtin_groups, resolve
-from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import Traits, meanings, spell
+from vecspec.spec.verdicts import Verdict
 
 
 def _options(arguments: Namespace) -> Options:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vecspec.conformance.known_failures import KnownFailure
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.spec.clause import MUST
-from vecspec.spec.finding import Verdict
+from vecspec.spec.verdicts import Verdict
 
 EXERCISED = (Verdict.PASS, Verdict.FAIL)
 

@@ -24,8 +24,8 @@ from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target, import_paths, is_file_name, resolve
 from vecspec.spec.clause import Clause
-from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import spell
+from vecspec.spec.verdicts import Verdict
 
 
 def clause_tests(

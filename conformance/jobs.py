@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
+from vecspec.conformance.driving.bench import Bench
+from vecspec.conformance.driving.budget import Budget
+from vecspec.conformance.driving.evidence import Evidence, gather_evidence
+from vecspec.conformance.driving.fitting import fit
+from vecspec.conformance.driving.rig import Rig
+from vecspec.conformance.driving.trial import try_program
 from vecspec.conformance.options import DEFAULT_TIMEOUT
-from vecspec.spec.bench import Bench, Evidence, gather_evidence
+from vecspec.spec.bench import Profile
 from vecspec.spec.clause import clauses
-from vecspec.spec.finding import Verdict
-from vecspec.spec.fitting import fit
 from vecspec.spec.program import Program
-from vecspec.spec.rig import Profile, Rig
-from vecspec.spec.trial import try_program
+from vecspec.spec.verdicts import Basis, Verdict
 
 _SWEEP_SECONDS = 120.0
 
@@ -31,37 +34,33 @@ class Job:
 
 
 def check_clause(rig: Rig) -> Iterator[Evidence]:
-    yield gather_evidence(clauses()[rig.clause], rig)
+    yield gather_evidence(clauses(rig.profile.edition)[rig.clause], rig)
 
 
 def sweep(rig: Rig) -> Iterator[Evidence]:
     """Run generated programs. What they show belongs to whichever clause answers for it."""
     from vecspec.conformance.search.generate import generate
 
-    bench, traits = Bench(rig), rig.profile.traits
-    count, widest = (10, 5) if traits.slow_start else (20, 6) if traits.tensordict else (32, 9)
+    bench, reason = Bench(rig), ""
+    count, widest = Budget(rig.profile).generated
     deadline = time.monotonic() + _SWEEP_SECONDS
     for number, program in enumerate(generate(rig.settings.seed, count, widest)):
         if time.monotonic() > deadline:
-            bench.evidence.reason = f"Only {number} of {count} generated programs ran in time."
+            reason = f"Only {number} of {count} generated programs ran in time."
             break
         bench.run(program)
-    else:
-        bench.evidence.reason = ""
-    yield bench.evidence
+    yield Evidence(reason=reason, suspects=bench.suspects)
 
 
 def run_program(rig: Rig, program: Program) -> Iterator[Evidence]:
     """Run a saved program. Its verdict is `pass` if it ran to its end."""
-    # A program that shows a refused width must not be padded to an accepted one.
-    loose = replace(rig.profile, traits=replace(rig.profile.traits, width_multiple=1))
-    fitted = fit(program, loose)
+    fitted = fit(program, rig.profile, padded=False)
     if fitted is None:
         yield Evidence(Verdict.UNSUPPORTED, "the subject does not claim the program's spaces")
         return
     trial = try_program(rig, fitted)
     # A refusal that is no divergence, such as that of unlike rows, is a right end as well.
-    if trial.finished or (trial.raised and not trial.divergences):
-        yield Evidence(Verdict.PASS, divergences=trial.divergences)
+    if trial.finished or (trial.raised_at is not None and not trial.suspects):
+        yield Evidence(Verdict.PASS, suspects=trial.suspects, basis=Basis.MODEL)
     else:
-        yield Evidence(reason="the program stopped early", divergences=trial.divergences)
+        yield Evidence(reason="the program stopped early", suspects=trial.suspects)

@@ -17,11 +17,11 @@ from typing import Any
 
 import cloudpickle
 
+from vecspec.conformance.driving.rig import subject_traceback
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.registry import registry
 from vecspec.conformance.targets import is_file_name
 from vecspec.spec import Subject
-from vecspec.spec.rig import subject_traceback
 
 FIRST_PARAMETERS = ("env_fns", "td_env_fns", "num_envs")
 

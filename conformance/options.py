@@ -9,8 +9,8 @@ from typing import Any
 
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.targets import locate
+from vecspec.spec.bench import Settings
 from vecspec.spec.clause import EDITION, Clause, clauses
-from vecspec.spec.rig import Settings
 from vecspec.spec.traits import parse_traits
 
 DEFAULT_TIMEOUT = 30.0
@@ -42,7 +42,7 @@ class Options:
 
     def clauses(self, *substrings: str, option: str = "-k") -> list[Clause]:
         """The clauses of the edition whose ids hold one of the substrings; all if none is given."""
-        every = [item for item in clauses().values() if item.edition <= self.edition]
+        every = list(clauses(self.edition).values())
         for text in substrings:
             if not any(text in item.id for item in every):
                 raise CannotCheck(

@@ -14,7 +14,7 @@ from vecspec.conformance.reports.text import one_line, printable
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.spec.clause import clauses
-from vecspec.spec.finding import Verdict
+from vecspec.spec.verdicts import Verdict
 
 
 def replay(saved: Mapping[str, Any]) -> int:
@@ -48,8 +48,8 @@ def replay_saved(saved: Saved) -> int:
 def _rerun(runner: Runner, saved: Saved) -> Result:
     assert saved.program is not None
     evidence = runner.rerun(saved.program, saved.clause)
-    findings = [*evidence.findings, *(found.finding for found in evidence.divergences)]
-    claimed = [found.finding for found in evidence.divergences if saved.clause in found.claims]
+    findings = [*evidence.findings, *evidence.suspects]
+    claimed = [found for found in evidence.suspects if saved.clause in found.claims]
     own = [finding for finding in findings if finding.clause == saved.clause] + claimed
     if own:
         return Result(saved.clause, Verdict.FAIL, finding=replace(own[0], clause=saved.clause))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 
 from vecspec.conformance.options import Options
 from vecspec.conformance.targets import Target
+from vecspec.spec.bench import Profile
 from vecspec.spec.clause import Clause, clauses
-from vecspec.spec.finding import Finding, Verdict
-from vecspec.spec.rig import Profile
+from vecspec.spec.verdicts import Finding, Verdict
 
 REPORT_FORMAT = 1
 """The version of the JSON report."""

@@ -13,25 +13,24 @@ from functools import cached_property, partial
 from typing import Any
 
 from vecspec.conformance import jobs
+from vecspec.conformance.driving.budget import Budget
+from vecspec.conformance.driving.evidence import Evidence
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.child import Death, Outcome
 from vecspec.conformance.isolation.handle import Host
 from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.options import Options
+from vecspec.conformance.reports.table import modelled, tabulate
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.search.shrink import shrink
 from vecspec.conformance.survey.probes import survey
 from vecspec.conformance.targets import Target
-from vecspec.spec.bench import Evidence, applicable_checks
-from vecspec.spec.clause import Clause, claimant, clauses, owner
-from vecspec.spec.features import features
-from vecspec.spec.finding import Avoided, Finding, Skip, Unsupported, Verdict
+from vecspec.spec.bench import Profile
+from vecspec.spec.blame import Channel, Situation, features
+from vecspec.spec.clause import Clause, blame_in, clauses
 from vecspec.spec.program import Program
-from vecspec.spec.rig import Profile
-from vecspec.spec.table import Line, modelled, tabulate
-from vecspec.spec.topics import Channel, Situation
-from vecspec.spec.trial import Divergence
+from vecspec.spec.verdicts import Avoided, Finding, Line, Skip, Unsupported, Verdict
 
 SWEEP = "generated programs"
 FIRST_BUILD_SECONDS = 30.0
@@ -104,8 +103,9 @@ class Runner:
 
     def _survey(self) -> tuple[Profile, list[Finding]] | CannotCheck:
         findings: list[Finding] = []
-        job = Job(survey, (self.options.traits,), timeout=self.options.timeout)
-        construction = owner([Situation.CONSTRUCTION], Channel.RAISED)
+        unknown = Profile(edition=self.options.edition)
+        job = Job(survey, (self.options.traits,), unknown, timeout=self.options.timeout)
+        construction = blame_in(unknown.edition).owner([Situation.CONSTRUCTION], Channel.RAISED)
         while True:
             try:
                 outcome = self.host.run(job)
@@ -116,7 +116,7 @@ class Runner:
             if death and building and death.hung and job.timeout < FIRST_BUILD_SECONDS:
                 job = replace(job, timeout=FIRST_BUILD_SECONDS)  # it may still have been importing
             elif death and not building and death.beat.blame not in ("", *job.avoid):
-                findings.append(self._fatal(death, "", outcome.value or Profile()))
+                findings.append(self._fatal(death, "", outcome.value or unknown))
                 self._deaths[findings[-1].clause] += 1
                 job = replace(job, avoid=job.avoid | {death.beat.blame})
             elif isinstance(outcome.raised, Avoided) and outcome.raised.args[0] not in job.avoid:
@@ -130,7 +130,7 @@ class Runner:
 
     def _check(self, item: Clause) -> Evidence:
         try:
-            applicable_checks(item, self.profile.traits)
+            item.checks_for(self.profile.traits)
         except Unsupported as skip:
             return Evidence(skip.verdict, str(skip))
         self.progress(item.id)
@@ -189,7 +189,8 @@ class Runner:
         table = tabulate(lines, len(lines) - 1)
         finding = Finding(beat.blame or clause, message, table, program, death.output, fatal=True)
         # It cannot be shrunk, so a feature is suspected until a plain program dies the same way.
-        suspect = program and claimant(features(program, profile), Channel.RAISED)
+        causes = features(program, profile.plain) if program else ()
+        suspect = blame_in(profile.edition).claimant(causes, Channel.RAISED)
         return replace(finding, clause=suspect, unless=finding.clause) if suspect else finding
 
     def _shown_by_its_clause(self, finding: Finding) -> bool:
@@ -202,7 +203,7 @@ class Runner:
         """The jobs whose divergences are pooled, by name."""
         traits = self.profile.traits
         # Every witness runs, so that a verdict does not depend on -k, unless that is too slow.
-        quick = not (traits.slow_start or traits.closed or traits.tensordict)
+        quick = not Budget(self.profile).follows_selection
         members = [c for c in (self.options.clauses() if quick else self.selected) if c.answers_for]
         work: dict[str, Callable[[], Evidence]] = {c.id: partial(self._check, c) for c in members}
         return work if traits.closed else {**work, SWEEP: self._sweep}
@@ -214,8 +215,8 @@ class Runner:
         findings = [*self._surveyed[1], *(f for one in evidence for f in one.findings if f.fatal)]
         plain = {finding.clause for finding in findings if not finding.unless}
         findings = [finding for finding in findings if finding.unless not in plain]
-        divergences = [found for one in evidence for found in one.divergences]
-        findings += self._store.get("shrunk", partial(self._explain, divergences))
+        suspects = [found for one in evidence for found in one.suspects]
+        findings += self._store.get("shrunk", partial(self._explain, suspects))
         pool = _Pool()
         for finding in sorted(findings, key=_length):
             pool.findings.setdefault(finding.clause, finding)
@@ -225,28 +226,29 @@ class Runner:
             pool.notes.append(evidence[-1].reason)
         return pool
 
-    def _explain(self, divergences: list[Divergence]) -> list[Finding]:
+    def _explain(self, suspects: list[Finding]) -> list[Finding]:
         """Shrink the smallest divergence of each kind."""
-        kinds: dict[Any, Divergence] = {}
-        for found in sorted(divergences, key=lambda found: found.size):
+        kinds: dict[Any, Finding] = {}
+        for found in sorted(suspects, key=lambda found: found.size):
             kinds.setdefault((found.channel, found.claims), found)
-        shrunk: list[Divergence] = []
+        shrunk: list[Finding] = []
         for found in kinds.values():
             if not any(_accounts_for(known, found) for known in shrunk):
-                self.progress(f"shrinking {found.finding.clause}")
+                self.progress(f"shrinking {found.clause}")
                 outcome = self._run(Job(shrink, (found,), self.profile))
                 shrunk.append(outcome.value or found)
-        return [found.finding for found in shrunk]
+        return shrunk
 
 
 def _length(finding: Finding) -> tuple[int, int]:
     return (len(finding.program.calls), finding.program.width) if finding.program else (10**9, 0)
 
 
-def _accounts_for(known: Divergence, found: Divergence) -> bool:
+def _accounts_for(known: Finding, found: Finding) -> bool:
     """Whether `found` has all that it takes to show the fault that `known` shows."""
     if known.channel is not found.channel or not known.claims <= found.claims:
         return False
+    assert known.program and found.program
     # A fault without a particular cause may still need a long episode or a wide batch.
     small = len(known.program.calls) <= 3 and known.program.width <= 3
     return bool(known.claims) or small or known.program.width == found.program.width > 3

@@ -1,113 +1,265 @@
-"""The bench: what a clause's check works with, and where it leaves its evidence."""
+"""The protocols that checks on probes are written to. `conformance/driving/` implements them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
-from vecspec.spec.clause import Clause, Need
-from vecspec.spec.finding import Finding, NotExercised, Skip, SubjectRaised, Unsupported, Verdict
-from vecspec.spec.fitting import fit, fit_call, fit_probes
-from vecspec.spec.probe import Probe
-from vecspec.spec.probe_env import ProbeEnv
+from vecspec.spec.blame import Situations
+from vecspec.spec.clause import EDITION, Witness
+from vecspec.spec.judge import Judge
+from vecspec.spec.model import RowResult
+from vecspec.spec.probes.counters import Probe, State
+from vecspec.spec.probes.gymnasium_env import Entry, ProbeEnv
+from vecspec.spec.probes.layouts import Layout
+from vecspec.spec.probes.teams import Leaves, Path, Team
 from vecspec.spec.program import Call, Program
-from vecspec.spec.repeats import try_once
-from vecspec.spec.rig import Rig, subject_traceback
-from vecspec.spec.run import Record, Run
-from vecspec.spec.table import Line, tabulate
-from vecspec.spec.topics import Channel, Topic
-from vecspec.spec.traits import Traits
-from vecspec.spec.trial import Divergence, Trial
+from vecspec.spec.subject import Output, Subject
+from vecspec.spec.teams.model import TeamModel
+from vecspec.spec.traits import Autoreset, Traits
+from vecspec.spec.verdicts import Divergence, Line, SubjectRaised
+
+T = TypeVar("T")
+TensorDict: TypeAlias = Any
+
+
+class Source(Protocol):
+    """Builds instances of one subject."""
+
+    @property
+    def takes(self) -> str:
+        """The first parameter of the user's function: `env_fns`, `td_env_fns` or `num_envs`."""
+
+    @property
+    def takes_device(self) -> bool: ...
+
+    def build(self, rows: Any, **keywords: Any) -> Subject: ...
+
+    def load(self, name: str) -> Any:
+        """The object that `FILE.py:NAME` or `package.module:NAME` names."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The user's options that reach the checks. `None` leaves the choice to the check."""
+
+    seed: int = 0
+    device: str = "cpu"
+    against: str | None = None
+    tolerance: float | None = None
+    num_envs: int | None = None
+    max_steps: int | None = None
+    policy: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a survey found out about a subject."""
+
+    declared: Traits = field(default_factory=Traits)
+    traits: Traits = field(default_factory=Traits)
+    """The declared traits with the open ones settled, and the autoreset mode that is real."""
+    observation: Layout = "stamp"
+    action: Layout = "control"
+    """The plainest layouts that the subject accepts."""
+    observed_mode: Autoreset | None = None
+    """The autoreset mode that every row was seen to follow, if there is one."""
+    ignores_mask: bool = False
+    notes: tuple[str, ...] = ()
+    libraries: tuple[tuple[str, str], ...] = ()
+    """The name and version of each library that the subject is made of."""
+    outline: bytes = b""
+    """A closed subject's `Outline`, pickled, since its spaces may be of classes of its own."""
+    fatal_calls: frozenset[str] = frozenset()
+    """The clauses whose calls hung or crashed in the survey of a closed subject."""
+    start_seconds: float = 0.0
+    """What it took to build and reset three rows."""
+    process_per_row: bool = False
+    edition: int = EDITION
+
+    @property
+    def plain(self) -> Probe:
+        """A probe that has nothing unusual for this subject."""
+        return Probe(observation=self.observation, action=self.action)
+
+
+class Rig(Protocol):
+    """One subject: its constructor, what is known of it, and the guard around each call to it."""
+
+    source: Source
+    profile: Profile
+    settings: Settings
+    clause: str
+    """The clause that is being checked, if any."""
+
+    def calling(self, label: str, tick: int = -1, blame: str = "") -> AbstractContextManager[None]:
+        """Call the subject under the deadline. What it raises becomes `SubjectRaised`.
+
+        A hang or a crash is reported under `blame`, or else under the clause being checked.
+        """
+
+    def attempt(
+        self, label: str, call: Callable[[], object], blame: str = ""
+    ) -> BaseException | None:
+        """Make a call that the subject may refuse, and return what it raised."""
+
+    def recall(self, key: object, compute: Callable[[], T]) -> T:
+        """Compute a value once for all the checks of this subject. Keys go by their `repr`."""
+
+    def watch_processes(self) -> Callable[[], int]:
+        """A function that counts the processes begun from now on that do not end by themselves."""
+
+
+class Instance(Protocol):
+    """What the user's function has built. Its calls raise `SubjectRaised` if the subject does."""
+
+    rig: Rig
+    subject: Subject
+
+    def attempt(
+        self, label: str, call: Callable[[], object], blame: str = ""
+    ) -> BaseException | None:
+        """As the rig's, and the call is shown with a failure."""
+
+    def close(self) -> None: ...
 
 
 @dataclass
-class Evidence:
-    """What one clause's check found."""
+class Record:
+    """One call, and what came of it."""
 
-    verdict: Verdict = Verdict.NOT_EXERCISED
-    """The verdict, unless a divergence from any check turns out to belong to this clause."""
-    reason: str = ""
-    findings: list[Finding] = field(default_factory=list)
-    divergences: list[Divergence] = field(default_factory=list)
+    call: Call
+    results: list[RowResult | None]
+    visited: list[list[State]]
+    """The states that each sub-env went through, by its own account."""
+    states: list[State]
+    output: Output | None
+    copied: dict[str, Any]
+    """The output's contents, as they were when the call returned."""
+    inputs: list[Any]
 
 
-class _Failed(BaseException):
-    """Ends a check at its first failure, through any `except Exception` on the way."""
+class Run(Instance, Protocol):
+    """An instance on counters, driven call by call and judged as it goes."""
+
+    probes: tuple[Probe, ...]
+    records: list[Record]
+    judge: Judge
+    situations: Situations
+    """Those of the latest call."""
+    raised: SubjectRaised | None
+    finished: bool
+    """It made every call of a program, and the model kept track of it."""
+
+    def play(self, call: Call) -> Record:
+        """Make a call as it stands, even one that the subject does not claim."""
+
+    def actions(self, width: int | None = None) -> Any:
+        """The next call's actions, for the whole batch or for another number of rows."""
+
+    def entries(self) -> list[Entry]:
+        """What the sub-envs have written in the journal since this was last asked."""
+
+    def check_kept(self, records: list[Record]) -> None:
+        """Have the judge note a returned value that is no longer what it was."""
+
+    def program(self, *further: Call) -> Program:
+        """The calls so far, and these."""
+
+    def lines(self) -> list[Line]: ...
 
 
-class Bench:
-    """A check either gives programs to `run`, or drives the subject and says what it `require`s.
+@dataclass(frozen=True)
+class Rollout:
+    data: TensorDict
+    starts: list[list[Leaves]]
+    """For each step that the model takes, the state of each row that it starts from."""
+    outcomes: list[list[Leaves]]
+
+
+class TeamRun(Instance, Protocol):
+    """An instance of a TensorDict subject on teams, driven call by call beside their model."""
+
+    teams: tuple[Team, ...]
+    env: Any
+    state: TensorDict
+    model: TeamModel
+    tick: int
+    returned: list[tuple[str, TensorDict]]
+    """Each TensorDict that a call has returned, with a name for it."""
+    lines: list[Line]
+    divergence: Divergence | None
+    """The first. Its tick counts `lines`."""
+
+    def calling(self, label: str) -> AbstractContextManager[None]:
+        """As the rig's, and the call is shown with a failure."""
+
+    def reset(self, masks: Mapping[Path, Any] | None = None, state: Any = None) -> TensorDict:
+        """`masks` gives some groups a mask each, with the row first and no trailing dimension."""
+
+    def masked(self, masks: Mapping[Path, Any], state: Any = None) -> tuple[Any, list[Leaves]]:
+        """`state`, or a copy of the last one, with these masks in it, and the masks of each row."""
+
+    def acted(self, state: Any = None) -> TensorDict:
+        """The state, with the actions of the next step."""
+
+    def step(self, given: Any = None) -> TensorDict:
+        """Step, and promote the results to be the state, as `step_mdp` does."""
+
+    def step_and_maybe_reset(self, given: Any = None) -> tuple[TensorDict, TensorDict]: ...
+
+    def rollout(self, length: int, *, stop: bool) -> Rollout:
+        """A rollout from a reset, and what the model makes of it. The caller compares the two."""
+
+    def steps_of(self, rollout: Rollout) -> list[list[Leaves]]:
+        """The leaves of each row at each step that a rollout holds."""
+
+    def judge(self, rollout: Rollout) -> None:
+        """Compare what a rollout has under "next" with the model."""
+
+    def note(self, divergence: Divergence | None, tick: int | None = None) -> None: ...
+
+    def entries(self) -> list[Entry]: ...
+
+
+class Bench(Protocol):
+    """What a driven check works with.
 
     It passes only if something was really compared: a topic that its clause answers for, or a
     requirement. It may raise `Unsupported`, `NotExercised` or `NotRun` with the reason.
     """
 
-    def __init__(self, rig: Rig) -> None:
-        self.rig, self.profile, self.traits = rig, rig.profile, rig.profile.traits
-        self.evidence = Evidence()
-        self.held: set[Topic] = set()
-        self.required = False
-        self.lines: Callable[[], Sequence[Line]] = list
-        """The calls to show with a failure."""
+    rig: Rig
+    profile: Profile
+    traits: Traits
+    packs: bool
+    """An instance is costly, so the check should try several things on one where that is sound."""
+    required: bool
+    lines: Callable[[], Sequence[Line]]
+    """The calls to show with a failure."""
 
-    def fitted(self, probes: Sequence[Probe]) -> tuple[Probe, ...]:
-        return fit_probes(tuple(probes), self.profile)
+    def judge(self, witness: Program | Witness, *, padded: bool = True) -> bool:
+        """Have the model judge a program, once for all clauses. True if it ran to its end."""
 
-    def width(self, wanted: int) -> int:
-        """The nearest width from `wanted` up that the subject takes."""
-        return wanted + -wanted % (self.traits.width_multiple or 1)
+    def run(self, program: Program) -> Run | None:
+        """The same, for a check that looks into the run. `None`: it is not for this subject."""
 
-    def run(self, program: Program, *, may_refuse: bool = False) -> Trial | None:
-        """Judge a program against the model. `None`: the subject does not claim its spaces."""
-        fitted = fit(program, self.profile)
-        if fitted is None:
-            return None
-        trial = try_once(self.rig, fitted)
-        self.held |= trial.held
-        self.evidence.divergences += [
-            found
-            for found in trial.divergences
-            if not (may_refuse and found.channel is Channel.RAISED)
-        ]
-        if trial.blocked_by:
-            self.evidence.reason = str(trial.blocked_by)
-        return trial
-
-    @contextmanager
     def open(
         self, probes: Sequence[Probe], env_class: Callable[..., Any] = ProbeEnv
-    ) -> Iterator[Run]:
-        """An instance on these probes, for the check to drive with `play` and by hand."""
-        run = Run(self.rig, self.fitted(probes), env_class)
-        self.lines = run.lines
-        try:
-            with self._unless_at_fault_anyway(run):
-                run.start()
-            yield run
-        finally:
-            run.discard()
+    ) -> AbstractContextManager[Run]:
+        """An instance on these probes, to drive with `play` and by hand."""
+
+    def open_teams(
+        self, teams: Sequence[Team], as_gymnasium: bool, **keywords: Any
+    ) -> AbstractContextManager[TeamRun]:
+        """An instance on these teams. `keywords` go to the target's function."""
 
     def play(self, run: Run, *calls: Call) -> list[Record]:
         """Make ordinary calls, as far as the subject claims them."""
-        records = []
-        for given in calls:
-            for call in fit_call(given, self.traits, len(run.probes)):
-                with self._unless_at_fault_anyway(run, call):
-                    records.append(run.play(call))
-        return records
 
-    @contextmanager
-    def _unless_at_fault_anyway(self, run: Run, *calls: Call) -> Iterator[None]:
-        """Leave an error that the plain program also raises to the clause that answers for it."""
-        try:
-            yield
-        except SubjectRaised as raised:
-            plain = None if raised.in_adapter else self.run(run.program(*calls))
-            if plain is None or plain.raised is None:
-                raise
-            raise NotExercised(f"an ordinary call failed first: {raised}") from None
+    def fail(self, message: str, row: int | None = None, detail: str = "") -> NoReturn: ...
 
     def require(self, holds: object, message: str | None, row: int | None = None) -> None:
         """Fail the clause with this message unless the condition holds."""
@@ -116,67 +268,9 @@ class Bench:
             self.fail(message or "", row)
 
     def require_no(self, problem: str | None, context: str, row: int | None = None) -> None:
-        """Fail the clause if a comparison, such as `trees.difference`, found a problem."""
+        """Fail the clause if a comparison, such as `values.difference`, found a problem."""
         self.require(problem is None, f"{context}: {problem}.", row)
 
-    def fail(self, message: str, row: int | None = None, detail: str = "") -> NoReturn:
-        lines = self.lines()
-        table = tabulate(lines, len(lines) - 1, row) if lines else ()
-        self.evidence.findings.append(Finding(self.rig.clause, message, table, detail=detail))
-        raise _Failed
-
-
-def applicable_checks(item: Clause, traits: Traits) -> list[Callable[[Bench], None]]:
-    """The checks of a clause that apply to a subject. Raises `Unsupported` if none does."""
-
-    def unmet(needs: Sequence[Need]) -> list[str]:
-        return [need.text for need in needs if not need.met(traits)]
-
-    options = []
-    if item.check and not traits.closed:
-        options.append((item.check, unmet(item.needs)))
-    if item.closed_check and (traits.closed or traits.changes_values):
-        needs = [need for need in item.needs if not need.probes_only]
-        options.append((item.closed_check, unmet([*needs, *item.closed_needs])))
-    if not options:
-        raise Unsupported(
-            "needs a subject that takes probes" if item.check else "for closed subjects"
-        )
-    if all(missing for _, missing in options):
-        raise Unsupported(f"needs {' and '.join(options[-1][1])}")
-    return [check for check, missing in options if not missing]
-
-
-def gather_evidence(item: Clause, rig: Rig) -> Evidence:
-    """Run a clause's checks. An error of the kit or the adapter is raised."""
-    bench = Bench(rig)
-    evidence, skips = bench.evidence, []
-    for check in applicable_checks(item, bench.traits):
-        try:
-            try:
-                check(bench)
-            except SubjectRaised as raised:
-                if raised.in_adapter:
-                    raise
-                bench.fail(f"{raised}.", detail=subject_traceback(raised.error))
-        except _Failed:
-            evidence.verdict = Verdict.FAIL
-            return evidence
-        except Skip as skip:
-            skips.append(skip)
-            bench.required = False  # a check that gave up half way has not passed
-        if bench.required or _arose(item, bench.held):
-            evidence.verdict = Verdict.PASS
-    if evidence.verdict is Verdict.PASS:
-        evidence.reason = ""
-    elif skips:
-        evidence.verdict, evidence.reason = skips[-1].verdict, str(skips[-1])
-    elif not evidence.reason:
-        blocked = "another fault got in the way"
-        evidence.reason = blocked if evidence.divergences else "the situation never arose"
-    return evidence
-
-
-def _arose(item: Clause, held: set[Topic]) -> bool:
-    seen = held | {(cause, None) for cause, _ in held}
-    return any(topic in seen for topic in item.answers_for)
+    def width(self, wanted: int) -> int:
+        """The nearest width from `wanted` up that the subject takes."""
+        return wanted + -wanted % (self.traits.width_multiple or 1)

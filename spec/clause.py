@@ -1,26 +1,33 @@
-"""Clauses, and the registry that the checks, the reports and the written specification share."""
+"""The form of a clause, and the clauses of each edition.
+
+A clause is a class. Its docstring gives the rule and then the reason, and its body holds every
+check of it, each in one of three forms:
+
+- `witnesses`: programs, as data, that the model judges. `answers_for` says which divergences,
+  from whatever program, are reported under this clause.
+- `@driven`: a function that drives instances through a `Bench`.
+- `@closed`: a relation between the recordings of a `Lab`, for a subject that takes no probes.
+"""
 
 from __future__ import annotations
 
 import importlib
 import inspect
-import pkgutil
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
-from vecspec.spec.topics import Cause, Channel, Situation, Topic
+from vecspec.spec.blame import Blame, Topic
+from vecspec.spec.program import Program
 from vecspec.spec.traits import Traits
-
-if TYPE_CHECKING:
-    from vecspec.spec.bench import Bench
-
-    Check = Callable[[Bench], None]
+from vecspec.spec.verdicts import Basis, Unsupported
 
 EDITION = 1
 CONTRACTS = ("reset", "nested-keys", "heterogeneous", "device", "seeding", "ownership", "lifecycle")
+
+F = TypeVar("F", bound=Callable[..., object])
 
 
 class Level(StrEnum):
@@ -33,15 +40,62 @@ MUST, SHOULD = Level.MUST, Level.SHOULD
 
 @dataclass(frozen=True)
 class Need:
-    """What a subject must claim for a clause to apply."""
+    """What a subject must claim for a clause, or one of its checks, to apply."""
 
     text: str
     met: Callable[[Traits], object]
     probes_only: bool = False
-    """Only the check with probes needs it."""
+    """Only the clause's checks on probes need it."""
 
 
-@dataclass
+ON_PROBES = Need("subjects that take probes", lambda t: not t.closed)
+ON_RECORDINGS = Need("closed subjects", lambda t: t.closed or t.changes_values)
+
+
+@dataclass(frozen=True)
+class Witness:
+    """A program that provokes what a clause is about. A bare `Program` has these defaults."""
+
+    program: Program
+    may_refuse: bool = False
+    """The subject may raise."""
+    refusal_passes: bool = False
+    """To raise at the first step is one of the ways to meet the clause."""
+    edition: int = 1
+
+
+@dataclass(frozen=True)
+class Check:
+    serves: Need
+    """The kind of subject that it is for, which settles what `function` is given."""
+    basis: Basis
+    function: Callable[..., Any] | None
+    """`None` stands for the clause's witnesses."""
+    needs: tuple[Need, ...] = ()
+    edition: int = 1
+
+
+def check(serves: Need, basis: Basis, needs: Iterable[Need], edition: int) -> Callable[[F], F]:
+    """Mark a function in a clause's body as a check. It stays a plain function."""
+
+    def mark(function: F) -> F:
+        vars(function)["check"] = Check(serves, basis, function, tuple(needs), edition)
+        return function
+
+    return mark
+
+
+def driven(basis: Basis, *needs: Need, edition: int = 1) -> Callable[[F], F]:
+    """A check that takes a `Bench`, and says what it `require`s."""
+    return check(ON_PROBES, basis, needs, edition)
+
+
+def closed(basis: Basis, *needs: Need, edition: int = 1) -> Callable[[F], F]:
+    """A check that takes a `Lab`, and returns a `Divergence`, or `None` if the relation held."""
+    return check(ON_RECORDINGS, basis, needs, edition)
+
+
+@dataclass(frozen=True)
 class Clause:
     id: str
     level: Level
@@ -49,28 +103,42 @@ class Clause:
     reason: str
     needs: tuple[Need, ...]
     answers_for: tuple[Topic, ...]
+    witnesses: tuple[Witness, ...]
+    checks: tuple[Check, ...]
     edition: int
-    check: Check | None
-    """The check for a subject that takes probes."""
-    closed_check: Check | None = None
-    """The check by relations between runs, for a closed subject."""
-    closed_needs: tuple[Need, ...] = field(default=())
+    since: Mapping[int, Mapping[str, Any]] = field(hash=False)
+    """The fields that each later edition replaces, such as `{2: {"level": SHOULD}}`."""
 
     @property
     def contract(self) -> str:
         return self.id.partition("/")[0]
 
-    def when_closed(self, *needs: Need) -> Callable[[Check], Check]:
-        """Register how this clause is checked on a closed subject, and what that needs as well."""
+    def in_edition(self, edition: int) -> Clause:
+        """The clause as that edition has it."""
+        changes = {
+            k: v for n in sorted(self.since) if n <= edition for k, v in self.since[n].items()
+        }
+        witnesses = tuple(witness for witness in self.witnesses if witness.edition <= edition)
+        checks = [c for c in self.checks if c.edition <= edition and (c.function or witnesses)]
+        return replace(self, **changes, witnesses=witnesses, checks=tuple(checks))
 
-        def register(check: Check) -> Check:
-            self.closed_check, self.closed_needs = check, needs
-            return check
+    def concerns(self, traits: Traits) -> bool:
+        """Whether the rule applies to a subject, however it is checked."""
+        return all(need.met(traits) for need in self.needs if not need.probes_only)
 
-        return register
+    def checks_for(self, traits: Traits) -> list[Check]:
+        """The checks that apply to a subject. Raises `Unsupported` if none does."""
 
+        def unmet(check: Check) -> list[str]:
+            own = (n for n in self.needs if check.serves is ON_PROBES or not n.probes_only)
+            return [need.text for need in (*own, *check.needs) if not need.met(traits)]
 
-_registry: dict[str, Clause] = {}
+        served = [check for check in self.checks if check.serves.met(traits)]
+        if not served:
+            raise Unsupported(f"for {self.checks[0].serves.text}")
+        if all(map(unmet, served)):
+            raise Unsupported(f"needs {' and '.join(unmet(served[-1]))}")
+        return [check for check in served if not unmet(check)]
 
 
 def clause(
@@ -78,58 +146,55 @@ def clause(
     level: Level,
     *,
     needs: Iterable[Need] = (),
-    answers_for: Iterable[Topic] = (),
     edition: int = 1,
-    closed_only: bool = False,
-) -> Callable[[Check], Clause]:
-    """Make a clause of a check. Its docstring gives the rule and then the reason."""
+    since: Mapping[int, Mapping[str, Any]] | None = None,
+) -> Callable[[F], F]:
+    """Make a clause of a class. The class stays as it is, so one check can call another."""
 
-    def register(check: Check) -> Clause:
-        rule, _, reason = inspect.cleandoc(check.__doc__ or "").partition("\n\n")
-        if id in _registry or id.partition("/")[0] not in CONTRACTS or not reason:
-            raise ValueError(f"clause {id} needs a new id under a contract, a rule and a reason")
-        _registry[id] = Clause(
+    def mark(body: F) -> F:
+        members = vars(body)
+        rule, _, reason = inspect.cleandoc(body.__doc__ or "").partition("\n\n")
+        given = members.get("witnesses", ())
+        witnesses = tuple(one if isinstance(one, Witness) else Witness(one) for one in given)
+        checks = [Check(ON_PROBES, Basis.MODEL, None)] if witnesses else []
+        checks += [member.check for member in members.values() if hasattr(member, "check")]
+        if not (reason and checks):
+            raise ValueError(f"clause {id} needs a rule, a reason and a check")
+        body.clause = Clause(  # type: ignore[attr-defined]
             id,
             level,
             " ".join(rule.split()),
             " ".join(reason.split()),
             tuple(needs),
-            tuple(answers_for),
+            tuple(members.get("answers_for", ())),
+            witnesses,
+            tuple(checks),
             edition,
-            check=None if closed_only else check,
-            closed_check=check if closed_only else None,
+            since or {},
         )
-        return _registry[id]
+        return body
 
-    return register
-
-
-@cache
-def clauses() -> dict[str, Clause]:
-    """Every clause by id, in the order of the specification."""
-    package = importlib.import_module("vecspec.spec.clauses")
-    for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
-
-    def place(item: Clause) -> tuple[int, int, str]:
-        # Import order varies between processes, so it must not decide the order of modules.
-        check = item.check or item.closed_check
-        return CONTRACTS.index(item.contract), check.__module__.count("."), check.__module__
-
-    return {item.id: item for item in sorted(_registry.values(), key=place)}
+    return mark
 
 
 @cache
-def _owners() -> dict[Topic, str]:
-    return {topic: item.id for item in clauses().values() for topic in item.answers_for}
+def clauses(edition: int = EDITION) -> dict[str, Clause]:
+    """The clauses of an edition by id, in the order of the specification."""
+    found: dict[str, Clause] = {}
+    for contract in CONTRACTS:
+        package = f"vecspec.spec.clauses.{contract.replace('-', '_')}"
+        for section in importlib.import_module(package).SECTIONS:
+            module = importlib.import_module(f"{package}.{section}")
+            for body in vars(module).values():
+                if hasattr(body, "clause") and getattr(body, "__module__", "") == module.__name__:
+                    if body.clause.id in found or body.clause.contract != contract:
+                        raise ValueError(f"clause {body.clause.id} needs a new id under {contract}")
+                    found[body.clause.id] = body.clause
+    return {id: item.in_edition(edition) for id, item in found.items() if item.edition <= edition}
 
 
-def claimant(causes: Iterable[Cause], channel: Channel) -> str | None:
-    """The clause that answers for the first of these causes that has one."""
-    topics = ((cause, key) for cause in causes for key in (channel, None))
-    return next(filter(None, map(_owners().get, topics)), None)
-
-
-def owner(causes: Iterable[Cause], channel: Channel) -> str:
-    """The clause under which a divergence is reported."""
-    return claimant(causes, channel) or _owners()[Situation.ANY, channel]
+@cache
+def blame_in(edition: int) -> Blame:
+    """A clause of a later edition takes no blame, so that an upgrade moves none."""
+    last_first = reversed(clauses(edition).values())
+    return Blame({topic: item.id for item in last_first for topic in item.answers_for})

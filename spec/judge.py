@@ -6,46 +6,33 @@ sub-envs' calls only says which call was the cause, so a subject may do its work
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
-from vecspec.spec import comparing, model
-from vecspec.spec import probe as rules
-from vecspec.spec.clause import claimant
-from vecspec.spec.comparing import Comparisons
+from vecspec.spec import compare, model
+from vecspec.spec.blame import Blame, Channel, Situation, Situations, Topic
+from vecspec.spec.compare import Comparisons
 from vecspec.spec.model import RowResult
-from vecspec.spec.probe import Probe, Quirk, State
+from vecspec.spec.probes import counters as rules
+from vecspec.spec.probes.counters import Probe, Quirk, State, ended, flags
 from vecspec.spec.program import Call, Reset, Step
-from vecspec.spec.situations import History, Situations
-from vecspec.spec.topics import Channel, Situation, Topic
-from vecspec.spec.traits import Traits
+from vecspec.spec.traits import Autoreset, Traits
+from vecspec.spec.verdicts import Divergence
 
 _SHOWS_STATE = (Channel.OBSERVATION, Channel.REWARD, Channel.FLAGS)
 _UNSUMMABLE = frozenset({Quirk.EXTREME_REWARDS, Quirk.NON_FINITE_REWARDS})
 
 
-class Slip(NamedTuple):
-    """One thing that is wrong at one call."""
-
-    channel: Channel
-    situations: Situations
-    tick: int
-    row: int | None
-    message: str
-
-
 class Judge:
-    def __init__(self, traits: Traits, probes: tuple[Probe, ...]) -> None:
-        self.traits, self.probes = traits, probes
+    def __init__(self, traits: Traits, probes: tuple[Probe, ...], blame: Blame) -> None:
+        self.traits, self.probes, self._blame = traits, probes, blame
         self.states = [State(row) for row in range(len(probes))]
-        self.slips: dict[Channel, Slip] = {}
-        """The first slip in each channel."""
-        self.distinct: dict[tuple[Channel, str | None], Slip] = {}
+        self.divergences: dict[Channel, Divergence] = {}
+        """The first divergence in each channel."""
+        self.distinct: dict[tuple[Channel, str | None], Divergence] = {}
         """The first for each clause as well, so that one fault does not hide another."""
         self.lost = False
         """The sub-envs are no longer where the model has them, so nothing more can be judged."""
-        self._history = History(probes, traits.autoreset)
+        self._history = _History(probes, traits.autoreset)
         self._held: dict[Situations, set[Channel]] = {}
-        self._suspects: dict[int, Slip] = {}
+        self._suspects: dict[int, Divergence] = {}
         self._paths: list[list[State]] = []
         self._situations: list[Situations] = []
 
@@ -54,20 +41,19 @@ class Judge:
         rows = zip(self.probes, self.states, strict=True)
         self._paths = [model.visits(self.traits, probe, state, call, tick) for probe, state in rows]
         self._situations = self._history.enter(call, self.states, self._paths)
-        present = {situation for row in self._situations for situation in row}
-        return tuple(situation for situation in Situation if situation in present)
+        return tuple(dict.fromkeys(situation for row in self._situations for situation in row))
 
     def take(
         self, call: Call, tick: int, results: list[RowResult | None], visited: list[list[State]]
     ) -> None:
         """Judge what the call that was expected last returned, and did to the sub-envs."""
-        found: list[Slip] = []
+        found: list[Divergence] = []
         for row, seen in enumerate(results):
             situations = self._situations[row]
             held = self._held.setdefault(situations, set())
             for channel, problem in self._compare_row(call, tick, row, seen, visited[row]):
                 if problem:
-                    found.append(Slip(channel, situations, tick, row, problem))
+                    found.append(Divergence(problem, row, tick, channel, situations))
                 else:
                     held.add(channel)
         if self.lost:
@@ -75,14 +61,15 @@ class Judge:
         shown = self.traits.changes_observations or any(s.channel in _SHOWS_STATE for s in found)
         if self._suspects and shown:
             self.lost = True
-            found = [min(self._suspects.values(), key=lambda slip: slip.tick)]
-        for slip in found:
-            if slip.row not in self._suspects or self.lost:
-                self.note(slip)
+            found = [min(self._suspects.values(), key=lambda divergence: divergence.tick)]
+        for divergence in found:
+            if divergence.row not in self._suspects or self.lost:
+                self.note(divergence)
 
-    def note(self, slip: Slip) -> None:
-        self.slips.setdefault(slip.channel, slip)
-        self.distinct.setdefault((slip.channel, claimant(slip.situations, slip.channel)), slip)
+    def note(self, divergence: Divergence) -> None:
+        self.divergences.setdefault(divergence.channel, divergence)
+        claimed = self._blame.claimant(divergence.situations, divergence.channel)
+        self.distinct.setdefault((divergence.channel, claimed), divergence)
 
     def confirm(self, channel: Channel, situations: Situations = ()) -> None:
         self._held.setdefault(situations, set()).add(channel)
@@ -95,8 +82,8 @@ class Judge:
             for situation in (*situations, Situation.ANY)
             for channel in channels
         }
-        for (channel, claimed), slip in self.distinct.items():
-            spoiled = slip.situations if claimed else (*slip.situations, Situation.ANY)
+        for (channel, claimed), divergence in self.distinct.items():
+            spoiled = divergence.situations if claimed else (*divergence.situations, Situation.ANY)
             right -= {(situation, channel) for situation in spoiled}
         return right
 
@@ -106,14 +93,14 @@ class Judge:
         state, path = self.states[row], self._paths[row]
         if row not in self._suspects:
             given = self._as_given(call, tick, visited)
-            if mismatch := comparing.compare_calls(path, given):
-                self._suspects[row] = Slip(
-                    mismatch[0], self._situations[row], tick, row, mismatch[1]
+            if mismatch := compare.compare_calls(path, given):
+                self._suspects[row] = Divergence(
+                    mismatch[1], row, tick, mismatch[0], self._situations[row]
                 )
             else:
                 by_rule = isinstance(call, Reset) and isinstance(call.seed, int)
                 for expected, got in zip(path, given, strict=True):
-                    yield from comparing.compare_arguments(self.traits, expected, got, by_rule)
+                    yield from compare.compare_arguments(self.traits, expected, got, by_rule)
                 # A wrong argument is reported once; from here on the sub-env's own state counts.
                 path = visited[len(visited) - len(path) :]
         yield Channel.STEPS, None
@@ -144,17 +131,77 @@ class Judge:
         expected = model.result(traits, probe, state, call, path)
         by_value = not traits.changes_observations
         if by_value:
-            yield from comparing.compare_observations(
+            yield from compare.compare_observations(
                 probe, row, expected.observation, seen.observation
             )
         # A fault in every observation is not a second fault in the final ones.
-        by_value &= not self.slips.keys() & {Channel.OBSERVATION, Channel.OBSERVATION_DTYPE}
-        yield from comparing.compare_finals(traits, probe, row, expected, seen, by_value)
+        by_value &= not self.divergences.keys() & {Channel.OBSERVATION, Channel.OBSERVATION_DTYPE}
+        yield from compare.compare_finals(traits, probe, row, expected, seen, by_value)
         if traits.infos:
             last = {} if path else rules.info(probe, state)
-            yield from comparing.compare_infos(expected, seen, last)
+            yield from compare.compare_infos(expected, seen, last)
         if isinstance(call, Step):
-            yield from comparing.compare_step_values(traits, expected, seen)
+            yield from compare.compare_step_values(traits, expected, seen)
             if traits.episode_statistics and _UNSUMMABLE.isdisjoint(probe.quirks):
                 finished = path[0] if expected.done else None
-                yield from comparing.compare_statistics(traits, finished, seen)
+                yield from compare.compare_statistics(traits, finished, seen)
+
+
+_ENDING = {
+    Autoreset.NEXT_STEP: Situation.ENDING_NEXT_STEP,
+    Autoreset.SAME_STEP: Situation.RESTARTING,
+    Autoreset.DISABLED: Situation.ENDING_DISABLED,
+    None: Situation.ANY,
+}
+
+
+class _History:
+    """Remembers what explicit resets did to each row since its last step."""
+
+    def __init__(self, probes: tuple[Probe, ...], mode: Autoreset | None) -> None:
+        self._probes, self._mode, self._started = probes, mode, False
+        self._marks: list[Situation | None] = [None] * len(probes)
+
+    def enter(self, call: Call, states: list[State], paths: list[list[State]]) -> list[Situations]:
+        """Each row's situations at the next call."""
+        if isinstance(call, Reset):
+            found = [self._at_reset(call, state) for state in states]
+            self._started = True
+            return found
+        rows = zip(self._probes, paths, strict=True)
+        boundary = any(path[0].step == 0 or ended(probe, path[0]) for probe, path in rows)
+        found = [self._at_step(path[0], boundary) for path in paths]
+        self._marks = [None] * len(states)
+        return found
+
+    def _at_reset(self, call: Reset, state: State) -> Situations:
+        row = state.row
+        if not self._started:
+            return (Situation.FIRST_RESET,)
+        if call.rows is not None and row not in call.rows:
+            self._marks[row] = self._marks[row] or Situation.AFTER_SPARED
+            return (Situation.SPARED,) if call.rows else (Situation.EMPTY_MASK, Situation.SPARED)
+        full = call.rows is None
+        if ended(self._probes[row], state):
+            self._marks[row] = Situation.CANCELLED_BY_RESET if full else Situation.CANCELLED_BY_MASK
+        elif self._marks[row] is Situation.AFTER_SPARED:
+            self._marks[row] = None
+        if call.rows is None:
+            return (Situation.FULL_RESET,)
+        every = len(set(call.rows)) == len(self._probes)
+        return (Situation.FULL_MASK, Situation.CHOSEN) if every else (Situation.CHOSEN,)
+
+    def _at_step(self, moved: State, boundary: bool) -> Situations:
+        mark = self._marks[moved.row]
+        if moved.step == 0:
+            after_spared = (Situation.AUTORESET_AFTER_SPARED,) if mark else ()
+            return (*after_spared, Situation.AUTORESET)
+        set_flags = flags(self._probes[moved.row], moved)
+        found = (
+            mark,
+            Situation.BOTH_FLAGS if all(set_flags) else None,
+            _ENDING[self._mode] if any(set_flags) else None,
+            Situation.BESIDE_BOUNDARY if boundary and not any(set_flags) else None,
+            Situation.FRESH if moved.step == 1 and moved.episode > 0 else None,
+        )
+        return tuple(filter(None, found))

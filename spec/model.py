@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from vecspec.spec import probe as rules
-from vecspec.spec.probe import Probe, State
+from vecspec.spec.probes import counters as rules
+from vecspec.spec.probes.counters import Probe, State
 from vecspec.spec.program import Call, Program, Reset, Step
 from vecspec.spec.traits import Autoreset, Flags, Traits
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from vecspec.spec.layouts import check_layout
-from vecspec.spec.probe import Ending, Probe, Quirk
+from vecspec.spec.probes.counters import Ending, Probe, Quirk
+from vecspec.spec.probes.layouts import check_layout
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
 
-from vecspec.spec.layouts import DTYPES, Kind
+from vecspec.spec.probes.layouts import DTYPES, Kind, Layout, kinds, leaf_names
 
 
 class Autoreset(StrEnum):
@@ -138,7 +138,7 @@ class Traits:
     deterministic: bool | None = _trait(None, "The same seed and actions give the same trace.")
     single_instance: bool = _trait(False, "A process can hold only one instance, ever.")
     slow_start: bool | None = _trait(
-        None, "Construction is costly, so the kit runs fewer and narrower batches."
+        None, "Construction is costly, so the kit packs its witnesses and generates fewer."
     )
     width_multiple: int | None = _trait(
         None, "The number of rows must be a multiple of this.", _count
@@ -151,6 +151,13 @@ class Traits:
     @property
     def restarts(self) -> bool:
         return self.autoreset in (Autoreset.NEXT_STEP, Autoreset.SAME_STEP)
+
+    def takes(self, layout: Layout) -> bool:
+        """Whether the subject claims every space in this layout."""
+        used = {*kinds(layout), *leaf_names(layout)}
+        if self.wrapper and "discrete-large" in used:
+            return False  # a wrapper may one-hot encode it, which would take a terabyte
+        return not used & {*self.refuses, *([Kind.TEXT] if self.text is False else [])}
 
     def as_json(self) -> dict[str, Any]:
         values = {item.name: getattr(self, item.name) for item in fields(self)}

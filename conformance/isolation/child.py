@@ -20,13 +20,15 @@ from typing import Any
 import numpy as np
 import psutil
 
+from vecspec.conformance.driving.rig import Monitor, Rig
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation import fork_server
 from vecspec.conformance.isolation.pulse import Beat, Pulse
+from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.jobs import Job
-from vecspec.spec.finding import Skip, SubjectRaised
+from vecspec.spec.bench import Settings, Source
 from vecspec.spec.program import Program
-from vecspec.spec.rig import Monitor, Rig, Settings, Source
+from vecspec.spec.verdicts import Skip, SubjectRaised
 
 _OUTPUT_KEPT = 3000
 _KIT_SECONDS = 120.0
@@ -86,7 +88,7 @@ def run_in_child(job: Job, source: Source, settings: Settings, asker: Connection
             os.dup2(child_output, 2)
             reporter = _Reporter(pulse, child_results)
             rig = Rig(source, job.profile, settings, reporter, job.avoid, job.clause)
-            rig.scratch = Path(tempfile.gettempdir())  # the host has one of its own
+            rig.store = Store(Path(tempfile.gettempdir()))  # the host has one of its own
             _work(job, rig, child_results)
         finally:
             os._exit(0)  # no finaliser of the subject gets the chance to hang

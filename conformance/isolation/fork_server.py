@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import psutil
 
-from vecspec.spec import processes
+from vecspec.conformance.isolation import processes
 
 _COMMAND = "from multiprocessing.forkserver import main"
 

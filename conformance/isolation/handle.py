@@ -19,7 +19,7 @@ from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.child import Outcome, describe_exit
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.targets import Target
-from vecspec.spec.rig import Settings
+from vecspec.spec.bench import Settings
 
 START_SECONDS = 60.0
 """The least time that a target gets for its imports."""

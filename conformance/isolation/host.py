@@ -22,8 +22,8 @@ from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.child import Orphaned, run_in_child
 from vecspec.conformance.loading import LoadedSource, load_source
 from vecspec.conformance.registry import registry
+from vecspec.spec.bench import Settings
 from vecspec.spec.clause import clauses
-from vecspec.spec.rig import Settings
 
 
 def serve(asker: Connection) -> None:

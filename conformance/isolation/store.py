@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
+
 T = TypeVar("T")
 
 
@@ -47,5 +49,5 @@ class Store:
                 self._values[key] = pickle.loads(data)
             else:
                 self._values[key] = compute()
-                file.write(pickle.dumps(self._values[key]))
+                file.write(cloudpickle.dumps(self._values[key]))
                 file.flush()

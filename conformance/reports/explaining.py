@@ -7,19 +7,17 @@ import difflib
 import inspect
 import itertools
 import textwrap
-from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any
 
+from vecspec.conformance.driving.fitting import fit
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.reports.table import modelled, tabulate
 from vecspec.conformance.reports.text import aligned
 from vecspec.spec import Autoreset, Flags, Seeding, Traits
-from vecspec.spec.bench import Bench
+from vecspec.spec.bench import Profile
 from vecspec.spec.clause import Clause, clauses
-from vecspec.spec.fitting import fit
-from vecspec.spec.probe import Probe
+from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Overwrite, Program
-from vecspec.spec.rig import Profile, Rig
-from vecspec.spec.table import modelled, tabulate
 from vecspec.spec.traits import spell
 
 _EXAMPLE_CALLS = 9
@@ -44,23 +42,9 @@ def explain(text: str | None) -> str:
 
 
 def applicability(item: Clause) -> str:
-    kinds = [("subjects that take probes", item.check), ("closed subjects", item.closed_check)]
+    kinds = dict.fromkeys(check.serves.text for check in item.checks)
     needs = f" It needs {', '.join(need.text for need in item.needs)}." if item.needs else ""
-    return f"Checked on {' and on '.join(name for name, check in kinds if check)}.{needs}"
-
-
-class _Captured(BaseException):
-    pass
-
-
-class _Listener(Bench):
-    """Stands in for the bench, to hear the first witness of a clause."""
-
-    def run(self, program: Program, *, may_refuse: bool = False) -> NoReturn:
-        raise _Captured(program)
-
-    def open(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise _Captured(None)
+    return f"Checked on {' and on '.join(kinds)}.{needs}"
 
 
 def _witness(item: Clause) -> tuple[Traits, Program] | None:
@@ -68,14 +52,9 @@ def _witness(item: Clause) -> tuple[Traits, Program] | None:
     able: dict[str, Any] = {"seeding": Seeding.OFFSET, **dict.fromkeys(claims, True)}
     for mode, flags in itertools.product(Autoreset, Flags):
         traits = Traits(autoreset=mode, flags=flags, **able)
-        if item.check and item.answers_for and all(need.met(traits) for need in item.needs):
-            profile = Profile(traits, traits)
-            with suppress(Exception):
-                try:
-                    item.check(_Listener(Rig(None, profile)))  # type: ignore[arg-type]
-                except _Captured as captured:
-                    program = captured.args[0] and fit(captured.args[0], profile)
-                    return (traits, program) if program else None
+        if item.witnesses and all(need.met(traits) for need in item.needs):
+            program = fit(item.witnesses[0].program, Profile(traits, traits))
+            return (traits, program) if program else None
     return None
 
 
@@ -98,10 +77,9 @@ def _example(item: Clause) -> str:
 
 
 def _source(item: Clause) -> str:
-    check = item.check or item.closed_check
-    assert check is not None
+    check = next(check.function for check in item.checks if check.function)
     source = textwrap.dedent(inspect.getsource(check))
     function = ast.parse(source).body[0]
     assert isinstance(function, ast.FunctionDef)
-    start = function.body[0].end_lineno if ast.get_docstring(function) else function.lineno
+    start = function.lineno
     return textwrap.dedent("\n".join(source.splitlines()[start:])).strip()

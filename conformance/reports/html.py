@@ -11,8 +11,8 @@ from vecspec.conformance.reports.reproduction import saved_failure, script_text
 from vecspec.conformance.reports.text import aligned, printable, tally
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.spec.clause import Clause, clauses
-from vecspec.spec.finding import Verdict
 from vecspec.spec.traits import spell
+from vecspec.spec.verdicts import Verdict
 
 _SIGNS = {
     Verdict.PASS: "pass",

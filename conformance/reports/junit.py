@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 from vecspec.conformance.reports.text import failure_text, one_line, printable
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.spec.finding import Verdict
+from vecspec.spec.verdicts import Verdict
 
 
 def render_junit(reports: Sequence[SubjectReport], counts: Callable[[Result], bool]) -> str:

@@ -18,9 +18,9 @@ from vecspec.conformance.options import Options
 from vecspec.conformance.reports.text import failure_text
 from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 from vecspec.conformance.targets import Target
+from vecspec.spec.bench import Settings
 from vecspec.spec.clause import clauses
 from vecspec.spec.program import Program
-from vecspec.spec.rig import Settings
 from vecspec.spec.traits import parse_traits, spell
 
 FORMAT = 1

@@ -17,7 +17,7 @@ from vecspec.conformance.reports.text import (
     tally,
 )
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.spec.finding import Verdict
+from vecspec.spec.verdicts import Verdict
 
 _STYLES = {
     "pass": "green",

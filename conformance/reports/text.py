@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vecspec.conformance.results import Result
-from vecspec.spec.finding import Finding, Verdict
+from vecspec.spec.verdicts import Finding, Verdict
 
 
 def printable(text: str) -> str:

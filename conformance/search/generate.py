@@ -9,8 +9,8 @@ import hypothesis
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from vecspec.spec.layouts import LEAVES
-from vecspec.spec.probe import Ending, Probe, Quirk
+from vecspec.spec.probes.counters import Ending, Probe, Quirk
+from vecspec.spec.probes.layouts import LEAVES
 from vecspec.spec.program import Call, Program, Reset, Step
 
 # The other quirks and leaves are left to witnesses: they are slow, may rightly be refused, or do

@@ -10,25 +10,28 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vecspec.spec.fitting import fit
-from vecspec.spec.layouts import simpler
-from vecspec.spec.probe import ENDLESS, Ending, Probe
+from vecspec.conformance.driving.fitting import fit
+from vecspec.conformance.driving.rig import Rig
+from vecspec.conformance.driving.trial import try_program
+from vecspec.spec.bench import Profile
+from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
+from vecspec.spec.probes.layouts import simpler
 from vecspec.spec.program import Call, Overwrite, Program, Reset, Step
-from vecspec.spec.rig import Profile, Rig
-from vecspec.spec.trial import Divergence, try_program
+from vecspec.spec.verdicts import Finding
 
 _MOST_TRIALS, _MOST_SECONDS = 600, 60.0
 
 
-def shrink(rig: Rig, best: Divergence) -> Iterator[Divergence]:
-    """Yield ever simpler divergences in the same channel."""
+def shrink(rig: Rig, best: Finding) -> Iterator[Finding]:
+    """Yield ever simpler findings in the same channel."""
     tried, deadline = {repr(best.program)}, time.monotonic() + _MOST_SECONDS
     improved = True
     while improved:
-        improved = False
-        for candidate in _simpler_programs(best.program, rig.profile):
+        improved, program = False, best.program
+        assert program
+        for candidate in _simpler_programs(program, rig.profile):
             fitted = fit(candidate, rig.profile)
-            if not fitted or len(fitted.calls) > len(best.program.calls) or repr(fitted) in tried:
+            if not fitted or len(fitted.calls) > len(program.calls) or repr(fitted) in tried:
                 continue
             if len(tried) > _MOST_TRIALS or time.monotonic() > deadline:
                 return
@@ -36,7 +39,7 @@ def shrink(rig: Rig, best: Divergence) -> Iterator[Divergence]:
             # A cause that is gained on the way would belong to another fault.
             same = [
                 found
-                for found in try_program(rig, fitted).divergences
+                for found in try_program(rig, fitted).suspects
                 if found.channel is best.channel and found.claims <= best.claims
             ]
             if same:

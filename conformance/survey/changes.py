@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.conformance.driving.rig import Rig
+from vecspec.conformance.driving.run import Run
 from vecspec.conformance.survey.tools import (
     try_calls,
 )
-from vecspec.spec import probe as rules
+from vecspec.spec.clauses.witnesses import LIVE
+from vecspec.spec.probes import counters as rules
 from vecspec.spec.program import Reset, steps
-from vecspec.spec.rig import Rig
-from vecspec.spec.run import Run
-from vecspec.spec.trees import difference, leaves
-from vecspec.spec.witnesses import LIVE
+from vecspec.spec.values import difference, leaves
 
 
 def note_on_changes(names: Sequence[str]) -> str:

@@ -10,24 +10,27 @@ from typing import Any
 
 import cloudpickle
 
+from vecspec.conformance.driving.budget import SLOW_SECONDS
+from vecspec.conformance.driving.closed.lab import NUM_ENVS, SLOW_NUM_ENVS, Lab
+from vecspec.conformance.driving.closed.outlining import Contact, first_contact, meet
+from vecspec.conformance.driving.closed.session import build
+from vecspec.conformance.driving.instance import Instance
+from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.survey.tools import SLOW_SECONDS, cannot_build, learn, settled
-from vecspec.spec import Autoreset, Seeding, Subject, Traits
+from vecspec.conformance.isolation.forking import in_own_process
+from vecspec.conformance.isolation.processes import own_time
+from vecspec.conformance.survey.tools import cannot_build, learn, settled
+from vecspec.spec import Autoreset, Seeding, Traits
+from vecspec.spec.bench import Profile
 from vecspec.spec.closed import runs, streams
-from vecspec.spec.closed.forking import in_own_process
 from vecspec.spec.closed.gaps import distance
-from vecspec.spec.closed.lab import NUM_ENVS, SLOW_NUM_ENVS, Lab
 from vecspec.spec.closed.masks import mask_is_ignored, try_mask
 from vecspec.spec.closed.modes import observed_mode
-from vecspec.spec.closed.outlining import Contact, first_contact, meet
 from vecspec.spec.closed.repeating import Twins, own_parts, repeatability
-from vecspec.spec.closed.session import build, release
 from vecspec.spec.closed.single_env import BadSingleEnv, try_single
 from vecspec.spec.closed.statistics import reports_statistics
-from vecspec.spec.finding import Avoided, NotExercised, SubjectRaised
-from vecspec.spec.processes import own_time
 from vecspec.spec.program import Reset
-from vecspec.spec.rig import Profile, Rig
+from vecspec.spec.verdicts import Avoided, NotExercised, SubjectRaised
 
 SECOND_INSTANCE = "ownership/instances-are-independent"
 MULTIPLES = (1, 8, 16, 32, 64)
@@ -79,17 +82,19 @@ def _first_instances(
     lab: Lab, overrides: Mapping[str, Any], alone: bool
 ) -> tuple[Contact, int, float]:
     rig, started = lab.rig, own_time()
-    subject, num_envs, multiple = _build_first(rig)
+    first = Instance(rig)
+    num_envs, multiple = _build_first(first)
     seconds = own_time() - started
     try:
-        contact = meet(rig, subject, num_envs, lab.seed)
+        contact = meet(first, num_envs, lab.seed)
         single = overrides.get("single_instance", contact.declared.single_instance or None)
         if single and not alone:
             raise Avoided(SECOND_INSTANCE)
         if not alone:
             started = own_time()  # the first construction may have spent its time on imports
             try:
-                release(rig, build(rig, num_envs, SECOND_INSTANCE))
+                build(second := Instance(rig), num_envs, SECOND_INSTANCE)
+                second.discard(orderly=True)
             except SubjectRaised:
                 if single is None:
                     raise Avoided(SECOND_INSTANCE) from None
@@ -99,17 +104,19 @@ def _first_instances(
     except NotExercised as skip:
         raise skip if isinstance(skip, Avoided) else CannotCheck(str(skip)) from None
     finally:
-        release(rig, subject)
+        first.discard(orderly=True)
     return contact, multiple, seconds
 
 
-def _build_first(rig: Rig) -> tuple[Subject, int, int]:
-    """The first instance, its `num_envs`, and the multiple that this had to be."""
+def _build_first(instance: Instance) -> tuple[int, int]:
+    """Build it, and return its `num_envs` and the multiple that this had to be."""
+    rig = instance.rig
     known, wanted, errors = rig.profile.traits.width_multiple, rig.settings.num_envs, []
     for multiple in [known or 1] if known or wanted else MULTIPLES:
         num_envs = wanted or NUM_ENVS + -NUM_ENVS % multiple
         try:
-            return build(rig, num_envs), num_envs, multiple
+            build(instance, num_envs)
+            return num_envs, multiple
         except SubjectRaised as raised:
             errors.append(raised)
             if isinstance(raised.error, CannotCheck):

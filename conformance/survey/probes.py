@@ -8,7 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from vecspec.conformance.driving.budget import SLOW_SECONDS
+from vecspec.conformance.driving.fitting import fit_probes
+from vecspec.conformance.driving.rig import Rig
+from vecspec.conformance.driving.run import Run
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.isolation.processes import descendants, own_time
 from vecspec.conformance.registry import registry
 from vecspec.conformance.survey.changes import (
     changed_on_purpose,
@@ -16,25 +21,16 @@ from vecspec.conformance.survey.changes import (
     note_on_changes,
 )
 from vecspec.conformance.survey.closed import survey_closed
-from vecspec.conformance.survey.tools import (
-    SLOW_SECONDS,
-    cannot_build,
-    learn,
-    settled,
-    try_calls,
-)
+from vecspec.conformance.survey.tools import cannot_build, learn, settled, try_calls
 from vecspec.spec import Autoreset, Rows, Seeding, Traits
-from vecspec.spec.comparing import describe_stamp, reported_statistics
-from vecspec.spec.finding import Avoided, SubjectRaised
-from vecspec.spec.fitting import fit_probes
-from vecspec.spec.layouts import Layout
-from vecspec.spec.probe import ENDLESS, Ending, Probe
-from vecspec.spec.processes import descendants, own_time
+from vecspec.spec.bench import Profile
+from vecspec.spec.clauses.witnesses import LIVE
+from vecspec.spec.compare import describe_stamp, reported_statistics
+from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
+from vecspec.spec.probes.layouts import Layout
 from vecspec.spec.program import Call, Reset, Step, counters, steps
-from vecspec.spec.rig import Profile, Rig
-from vecspec.spec.run import Run
-from vecspec.spec.trees import difference
-from vecspec.spec.witnesses import LIVE
+from vecspec.spec.values import difference
+from vecspec.spec.verdicts import Avoided, SubjectRaised
 
 PLAIN: tuple[tuple[Layout, Layout], ...] = (
     ("stamp", "control"),
@@ -76,7 +72,7 @@ def _identify(rig: Rig, overrides: Mapping[str, Any]) -> Profile:
     multiples = [overrides["width_multiple"]] if "width_multiple" in overrides else [1, 2, 4, 8]
     for multiple, (observation, action) in itertools.product(multiples, PLAIN):
         guess = replace(Traits(**overrides), width_multiple=multiple)
-        base = rig.profile = Profile(guess, guess, observation, action)
+        base = rig.profile = Profile(guess, guess, observation, action, edition=rig.profile.edition)
 
         def read(run: Run, base: Profile = base) -> None:
             declared = replace(run.subject.traits, **overrides)
@@ -141,19 +137,19 @@ def _one_kind(rig: Rig) -> Profile:
 
 def _plain_steps(rig: Rig) -> Profile:
     """Whether the probes' values come through, how seeds arrive, and what a start costs."""
-    before, started, cost = descendants(), own_time(), {}
+    before, started, profile = descendants(), own_time(), rig.profile
 
     def measure(run: Run) -> None:
-        slow = own_time() - started > SLOW_SECONDS
-        cost["slow_start"] = slow or bool(descendants() - before)
-
-    def look_for_workers(run: Run) -> None:
-        cost["slow_start"] = bool(descendants() - before)
+        nonlocal profile
+        workers, seconds = len(descendants() - before), own_time() - started
+        profile = replace(profile, process_per_row=workers >= len(run.probes))
+        profile = replace(profile, start_seconds=profile.start_seconds or seconds)
+        if workers or profile.start_seconds > SLOW_SECONDS:
+            profile = learn(profile, slow_start=True)
 
     run, raised = try_calls(rig, LIVE, [Reset(11), *steps(4)], measure)
-    if cost.get("slow_start") is False and rig.profile.traits.slow_start is None:
-        try_calls(rig, LIVE * 2, [Reset(11)], look_for_workers)  # only a wider batch may start them
-    profile = learn(rig.profile, **cost)
+    if profile.traits.slow_start is None:
+        try_calls(rig, LIVE * 2, [Reset(11)], measure)  # only a wider batch may start workers
     if raised:
         return profile
     if not any(visited for record in run.records for visited in record.visited):

@@ -6,16 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from vecspec.conformance.driving.fitting import fit_probes
+from vecspec.conformance.driving.rig import Rig, subject_traceback
+from vecspec.conformance.driving.run import Run
 from vecspec.conformance.errors import CannotCheck
 from vecspec.spec import Autoreset, Seeding
-from vecspec.spec.finding import SubjectRaised
-from vecspec.spec.fitting import fit_probes
-from vecspec.spec.probe import Probe
+from vecspec.spec.bench import Profile
+from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Call, Reset
-from vecspec.spec.rig import Profile, Rig, subject_traceback
-from vecspec.spec.run import Run
-
-SLOW_SECONDS = 0.5
+from vecspec.spec.verdicts import SubjectRaised
 
 
 def settled(profile: Profile) -> Profile:

@@ -1,1 +1,1 @@
-"""The clauses. Every module in this package is loaded, and registers its own."""
+"""The clauses: a folder for each contract, whose `SECTIONS` lists its files in their order."""

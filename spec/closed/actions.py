@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vecspec.spec.program import Reset
-from vecspec.spec.trees import difference, leaves, snapshot
+from vecspec.spec.values import difference, leaves, snapshot
 
 _POOL, _BLOCK = 192, 24
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from vecspec.spec.closed.recording import Aspect
-from vecspec.spec.declared import outside
+from vecspec.spec.compare import outside
 from vecspec.spec.model import RowResult
 from vecspec.spec.subject import DeclaredSpaces
-from vecspec.spec.trees import Missing, difference, leaves, show, snapshot
+from vecspec.spec.values import Missing, difference, leaves, show, snapshot
 
 Remarks = Iterator[tuple[Aspect, int | None, str | None]]
 """Each aspect that was looked at, in which row, and what is wrong with it."""

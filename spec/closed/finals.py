@@ -9,13 +9,13 @@ from vecspec.spec.closed import landmarks, runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import Part, distance, gaps
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Breach, Ending, Point, Recording, point_of
+from vecspec.spec.closed.recording import Ending, Point, Recording, point_of
 from vecspec.spec.closed.repeating import after_history, own_parts, stepped_history, tolerance
 from vecspec.spec.closed.starts import starts_are_rich
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.trees import difference, leaves
+from vecspec.spec.values import difference, leaves
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 _HELD_STEPS = 210
 
@@ -43,7 +43,7 @@ def _finals(lab: Lab, run: Recording) -> list[Final]:
     return found
 
 
-def missing(lab: Lab) -> Breach | None:
+def missing(lab: Lab) -> Divergence | None:
     run = runs.main(lab)
     for ending in runs.endings(lab, run):
         if run.at(ending.tick, ending.row).final is None:
@@ -53,7 +53,7 @@ def missing(lab: Lab) -> Breach | None:
     return None
 
 
-def implausible(lab: Lab) -> Breach | None:
+def implausible(lab: Lab) -> Divergence | None:
     """A terminal state may look like anything. A truncated one is a state like any other."""
     run, box = runs.main(lab), landmarks.region(lab)
     finals, steps = _finals(lab, run), list(landmarks.ordinary_steps(lab, run))
@@ -153,7 +153,7 @@ def _recycled(run: Recording, finals: list[Final]) -> Final | None:
     return old[0] if len(old) > 1 else None
 
 
-def _wrong_time(lab: Lab, run: Recording, finals: list[Final]) -> Breach | None:
+def _wrong_time(lab: Lab, run: Recording, finals: list[Final]) -> Divergence | None:
     if (counter := landmarks.clock(lab)) is None:
         return None
     rewound = [final for final in finals if counter.reads(final.point) == 0 and final.point.any()]
@@ -171,7 +171,7 @@ def _wrong_time(lab: Lab, run: Recording, finals: list[Final]) -> Breach | None:
     return None
 
 
-def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Breach | None:
+def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Divergence | None:
     """One leaf of a nested observation that was copied too late."""
     ends = [run.at(final.ending.tick, final.ending.row) for final in finals]
     pairs = [
@@ -187,7 +187,7 @@ def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Breach | None:
     return None
 
 
-def unscaled(lab: Lab) -> Breach | None:
+def unscaled(lab: Lab) -> Divergence | None:
     """Running statistics that change all observations must change the final ones too."""
     if Part.OBSERVATION in own_parts(lab):
         raise NotExercised("it keeps no running statistics")
@@ -204,7 +204,7 @@ def unscaled(lab: Lab) -> Breach | None:
     return main.breach(ends[0].tick, ends[0].row, message)
 
 
-def untransformed(lab: Lab) -> Breach | None:
+def untransformed(lab: Lab) -> Divergence | None:
     """A wrapper must show a final observation as it shows it when the episode goes on."""
     if lab.rig.source.takes == "num_envs" or not lab.traits.options:
         raise NotExercised("the kit cannot make its episodes longer")

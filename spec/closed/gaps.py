@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vecspec.spec.closed.recording import Point, Recording, Seen, point_of, shown
-from vecspec.spec.trees import difference
+from vecspec.spec.values import difference
 
 
 class Part(StrEnum):

@@ -7,15 +7,14 @@ from dataclasses import replace
 from vecspec.spec.closed import runs, streams
 from vecspec.spec.closed.actions import Act, Script
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach
 from vecspec.spec.closed.repeating import accuse, after_history, compare, stepped_history, tolerance
 from vecspec.spec.closed.starts import same_draws
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 
-def _forgets(lab: Lab, history: Script, what: str) -> Breach | None:
+def _forgets(lab: Lab, history: Script, what: str) -> Divergence | None:
     tolerance(lab)
     if lab.traits.seeding is Seeding.NONE:
         raise NotExercised("reset takes no seed, so no run can be repeated in one instance")
@@ -26,18 +25,18 @@ def _forgets(lab: Lab, history: Script, what: str) -> Breach | None:
 
 
 @shared
-def forgets_resets(lab: Lab) -> Breach | None:
+def forgets_resets(lab: Lab) -> Divergence | None:
     return _forgets(lab, [Reset(lab.seed + 1000), Reset(), Reset(lab.seed)], "other resets")
 
 
 @shared
-def forgets_steps(lab: Lab) -> Breach | None:
+def forgets_steps(lab: Lab) -> Divergence | None:
     tolerance(lab)
     return _forgets(lab, stepped_history(lab), "other steps")
 
 
 @shared
-def forgets_endings(lab: Lab) -> Breach | None:
+def forgets_endings(lab: Lab) -> Divergence | None:
     """The reset comes straight after a row has ended."""
     script = runs.main(lab).script
     for ending in runs.first_of_each_kind(lab, runs.endings(lab)):
@@ -54,7 +53,7 @@ def untended(script: Script) -> Script:
 
 
 @shared
-def forgets_without_seed(lab: Lab) -> Breach | None:
+def forgets_without_seed(lab: Lab) -> Divergence | None:
     """Where reset takes no seed: other actions before an unseeded reset must not show after it."""
     if lab.traits.seeding is not Seeding.NONE:
         raise NotExercised("a seeded reset shows more")

@@ -1,83 +1,107 @@
-"""The lab: records runs of a closed subject, each of them once for all the clauses that need it."""
+"""The protocols that relations are written to. `conformance/driving/closed/` implements them."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
-import pickle
-import random
-import sys
-import zlib
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
-import cloudpickle
-import numpy as np
-
+from vecspec.spec.bench import Instance, Rig
 from vecspec.spec.closed.actions import Act, Actions, Script, fingerprint
-from vecspec.spec.closed.forking import in_own_process
-from vecspec.spec.closed.outlining import first_contact
-from vecspec.spec.closed.recording import Recording
-from vecspec.spec.closed.session import Outline, Session
-from vecspec.spec.finding import Finding, NotExercised, SubjectRaised
+from vecspec.spec.closed.recording import Frame, Recording
 from vecspec.spec.program import Reset, Step
-from vecspec.spec.rig import Rig, subject_traceback
-from vecspec.spec.table import tabulate
+from vecspec.spec.subject import DeclaredSpaces
 from vecspec.spec.traits import Autoreset, Traits
+from vecspec.spec.verdicts import Basis, Finding, NotExercised
 
 T = TypeVar("T")
 P = ParamSpec("P")
 
-NUM_ENVS, MAX_STEPS, TOLERANCE = 4, 2500, 1e-5
-SLOW_NUM_ENVS, SLOW_MAX_STEPS = 3, 1200
+
+@dataclass(frozen=True)
+class Outline:
+    """What a first instance showed: all that it takes to drive another."""
+
+    num_envs: int
+    spaces: DeclaredSpaces
+    like: Any
+    """One observation, for its structure."""
+    team: int = 1
+    """The rows that each of the `num_envs` gives. They are the agents of one game."""
+    tensor_actions: bool = False
 
 
-@functools.lru_cache(maxsize=1)
-def _read_from(folder: Path) -> dict[str, Any]:
-    """What this process has read from a folder or written to it, since unpickling is slow."""
-    return {}
+class Session(Instance, Protocol):
+    """An instance of a closed subject, driven call by call and recorded."""
+
+    recording: Recording
+    width: int
+    observations: Any
+    """The latest batch of observations, as the subject returned it."""
+    audits: bool
+    """Look at the subject's own objects as well."""
+    waits: bool
+    """Read each call's results a second time, once all pending work is done."""
+    overwrites: bool
+    """Write over each call's arguments and results, once they are recorded."""
+
+    def do(self, call: Reset | Act) -> Frame: ...
+
+    def batch(self, rows: Any) -> Any:
+        """One action for each row, stacked as the subject takes them."""
 
 
-class Lab:
-    def __init__(self, rig: Rig) -> None:
-        self.rig = rig
-        self.errors: list[Finding] = []
-        """What the subject raised in the runs that were asked for."""
-        self.seed = abs(rig.settings.seed) + 11
-        self.tolerance = TOLERANCE if rig.settings.tolerance is None else rig.settings.tolerance
-        self._memory = _read_from(rig.scratch) if rig.scratch else {}
-        # A call that hung or crashed in the survey need not cost a second deadline.
-        rig.avoid |= rig.profile.fatal_calls
+class Lab(Protocol):
+    """Records runs of a closed subject, each of them once for all the clauses that need it."""
+
+    rig: Rig
+    seed: int
+    tolerance: float
+    basis: Basis
+    """What the verdict will rest on. A relation that falls back on less says so here."""
+    errors: list[Finding]
+    """What the subject raised in the runs that were asked for."""
+
+    @property
+    def outline(self) -> Outline: ...
+
+    @property
+    def max_steps(self) -> int: ...
+
+    def using(
+        self, work: Callable[[Session], T], num_envs: int | None = None, scramble: int = 0
+    ) -> tuple[T | None, Recording]:
+        """Do some work on a new instance. An error of the subject is left in the recording."""
+
+    def another(self) -> AbstractContextManager[Session]:
+        """A second instance beside the one in use. Its construction is this clause's matter."""
+
+    def apart(self, work: Callable[[], T]) -> T:
+        """Do work that starts the simulator: in a process of its own, if it can start only once."""
+
+    def record(
+        self,
+        key: object,
+        drive: Callable[[Session], object],
+        num_envs: int | None = None,
+        scramble: int | None = None,
+    ) -> Recording:
+        """A run that may have been cut short by an error. Equal keys give the same run."""
 
     @property
     def traits(self) -> Traits:
         return self.rig.profile.traits
 
-    @functools.cached_property
-    def outline(self) -> Outline:
-        """The survey has made one, unless the subject is a wrapper that takes probes."""
-        if self.rig.profile.outline:
-            outline: Outline = pickle.loads(self.rig.profile.outline)
-            return outline
-        num_envs = self.rig.settings.num_envs or NUM_ENVS
-        num_envs += -num_envs % (self.traits.width_multiple or 1)
-        meet = functools.partial(first_contact, self.rig, num_envs, self.seed)
-        return self.recall("outline", lambda: self.apart(meet).outline)
-
-    @property
-    def max_steps(self) -> int:
-        usual = SLOW_MAX_STEPS if self.traits.slow_start else MAX_STEPS
-        return self.rig.settings.max_steps or usual
-
     @property
     def rows(self) -> range:
         return range(self.outline.num_envs * self.outline.team)
 
-    @functools.cached_property
+    @property
     def actions(self) -> Actions:
         space, seed = self.outline.spaces.single_action, self.rig.settings.seed
-        return self.recall("actions", lambda: Actions(space, seed))
+        return self.rig.recall("actions", lambda: Actions(space, seed))
 
     @property
     def tends(self) -> bool:
@@ -93,73 +117,16 @@ class Lab:
         first = row - row % self.outline.team
         return tuple(range(first, first + self.outline.team))
 
-    def recall(self, key: object, compute: Callable[[], T]) -> T:
-        """Compute a value once, for this process and for those of the other clauses."""
-        name = hashlib.sha256(repr(key).encode()).hexdigest()
-        path = self.rig.scratch and self.rig.scratch / f"closed-{name}"
-        if name not in self._memory and path and path.exists():
-            self._memory[name] = pickle.loads(path.read_bytes())
-        elif name not in self._memory:
-            self._memory[name] = compute()
-            if path:
-                partly = path.with_suffix(".part")
-                partly.write_bytes(cloudpickle.dumps(self._memory[name]))
-                partly.replace(path)
-        value: T = self._memory[name]
-        return value
-
     def once(self, key: str, compute: Callable[[], T], owner: bool = False) -> T:
         """As `recall`, for calls that may hang or crash. Only their own clause tries them again."""
-        begun = self.recall((key, "begun"), lambda: self.rig.clause) != self.rig.clause
+        begun = self.rig.recall((key, "begun"), lambda: self.rig.clause) != self.rig.clause
 
         def unless_fatal() -> T:
             if begun and not owner:
                 raise NotExercised("another fault got in the way")
             return compute()
 
-        return self.recall(key, unless_fatal)
-
-    def using(
-        self, work: Callable[[Session], T], num_envs: int | None = None, scramble: int = 0
-    ) -> tuple[T | None, Recording]:
-        """Do some work on a new instance. An error of the subject is left in the recording."""
-        session = Session(self.rig, self.outline, num_envs or self.outline.num_envs)
-
-        def run() -> tuple[T | None, Recording]:
-            seed_global_generators(scramble)
-            result, orderly, recording = None, False, session.recording
-            try:
-                session.start()
-                result, orderly = work(session), True
-            except SubjectRaised as raised:
-                lines = [*recording.lines(len(recording.frames) - 1), (raised.label, [])]
-                table, detail = tabulate(lines, len(lines) - 1), subject_traceback(raised.error)
-                if raised.in_adapter:
-                    raise
-                recording.failed_call = raised.label
-                recording.error = Finding(session.blamed, f"{raised}.", table, None, detail, True)
-            finally:
-                session.finish(orderly)
-            return result, recording
-
-        return self.apart(run)
-
-    def apart(self, work: Callable[[], T]) -> T:
-        """Do work that starts the simulator: in a process of its own, if it can start only once."""
-        return in_own_process(work) if self.traits.single_instance else work()
-
-    def record(
-        self,
-        key: object,
-        drive: Callable[[Session], object],
-        num_envs: int | None = None,
-        scramble: int | None = None,
-    ) -> Recording:
-        """A run that may have been cut short by an error. Equal keys give the same run."""
-        place = (key, num_envs or self.outline.num_envs)
-        # A simulator that draws from a global generator must not find it where it was last time.
-        state = zlib.crc32(repr(place).encode()) if scramble is None else scramble
-        return self.recall(place, lambda: self.using(drive, num_envs, state)[1])
+        return self.rig.recall(key, unless_fatal)
 
     def complete(self, recording: Recording) -> Recording:
         """Report the error that cut a run short, and give up the check that needed the run."""
@@ -218,15 +185,8 @@ def shared(fact: Callable[Concatenate[Lab, P], T]) -> Callable[Concatenate[Lab, 
             return fact(lab, *arguments, **keywords), lab.errors[known:]
 
         key = (fact.__module__, fact.__qualname__, arguments, keywords)
-        value, errors = lab.recall(key, compute)
+        value, errors = lab.rig.recall(key, compute)
         lab.errors += [error for error in errors if error not in lab.errors]
         return value
 
     return recalled
-
-
-def seed_global_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)

@@ -15,14 +15,13 @@ import numpy as np
 from vecspec.spec.closed import runs, streams
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import Part, distance
-from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Ending, Point, Recording, Seen
+from vecspec.spec.closed.lab import Lab, Session, shared
+from vecspec.spec.closed.recording import Ending, Point, Recording, Seen
 from vecspec.spec.closed.repeating import compare, own_parts
-from vecspec.spec.closed.session import Session
 from vecspec.spec.closed.starts import Region, start_region, starts_are_rich
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 Place = tuple[Recording, int, int]
 """A run, a call and a row."""
@@ -87,7 +86,7 @@ def clock(lab: Lab) -> Clock | None:
     return None
 
 
-def stale_start(lab: Lab, places: Sequence[Place]) -> Breach | None:
+def stale_start(lab: Lab, places: Sequence[Place]) -> Divergence | None:
     """These must be first observations, and have what all first observations have."""
     box, counter = region(lab), clock(lab)
     places = [p for p in places if p[0].at(*p[1:]).point.shape == box.low.shape]
@@ -109,7 +108,7 @@ def stale_start(lab: Lab, places: Sequence[Place]) -> Breach | None:
     return None
 
 
-def wrong_limit(lab: Lab, run: Recording, later: Sequence[Ending]) -> Breach | None:
+def wrong_limit(lab: Lab, run: Recording, later: Sequence[Ending]) -> Divergence | None:
     """These episodes must be truncated after as many steps as those of explicit resets."""
     truncated = [ending for ending in later if run.at(ending.tick, ending.row).truncated]
     main = runs.main(lab)
@@ -166,7 +165,7 @@ def jumped_to_a_start(lab: Lab, before: Point, after: Point) -> bool:
     return box.holds(after) and not box.holds(rewound)
 
 
-def silent_restart(lab: Lab) -> Breach | None:
+def silent_restart(lab: Lab) -> Divergence | None:
     """A row that jumps back among the starts with no flag set, where its steps draw nothing.
 
     A new serve or a respawn looks the same. So the observation must be the very one that an

@@ -14,9 +14,9 @@ from vecspec.spec.closed.gaps import row_gap
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Ending, Recording
 from vecspec.spec.closed.repeating import own_parts, tolerance
-from vecspec.spec.finding import Avoided
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
+from vecspec.spec.verdicts import Avoided
 
 
 def can_search(lab: Lab) -> bool:

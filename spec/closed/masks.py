@@ -9,14 +9,14 @@ from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.gaps import Part, distance, gaps
 from vecspec.spec.closed.history import untended
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Ending, Recording
+from vecspec.spec.closed.recording import Ending, Recording
 from vecspec.spec.closed.repeating import accuse, compare, own_parts, repeatability, tolerance
 from vecspec.spec.closed.starts import start_region, starts_are_rich
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 Rows = tuple[int, ...]
-AfterEnding = Callable[[Lab, Ending], Breach | None]
+AfterEnding = Callable[[Lab, Ending], Divergence | None]
 
 
 def choices(lab: Lab) -> list[Rows]:
@@ -68,7 +68,7 @@ def masked_runs(lab: Lab) -> list[tuple[Rows, Recording]]:
     return [(rows, with_reset(lab, Reset(rows=rows))) for rows in choices(lab)]
 
 
-def looks_restarted(lab: Lab, trials: list[tuple[Rows, Recording]]) -> Breach | None:
+def looks_restarted(lab: Lab, trials: list[tuple[Rows, Recording]]) -> Divergence | None:
     """What can be said of the chosen rows without a second run."""
     at, box = runs.calm(lab), landmarks.region(lab)
     places = [(run, at, row) for rows, run in trials for row in rows]
@@ -87,7 +87,7 @@ def looks_restarted(lab: Lab, trials: list[tuple[Rows, Recording]]) -> Breach | 
     return landmarks.stale_start(lab, places)
 
 
-def equals_reset(lab: Lab, rows: Rows, masked: Recording) -> Breach | None:
+def equals_reset(lab: Lab, rows: Rows, masked: Recording) -> Divergence | None:
     """With a shared stream, a full reset draws other numbers. Then the past must not show."""
     at = runs.calm(lab)
     if streams.per_row(lab):
@@ -104,14 +104,14 @@ def equals_reset(lab: Lab, rows: Rows, masked: Recording) -> Breach | None:
 
 
 @shared
-def spares(lab: Lab) -> Breach | None:
+def spares(lab: Lab) -> Divergence | None:
     for rows, masked in masked_runs(lab):
         if breach := goes_on(lab, masked, [row for row in lab.rows if row not in rows]):
             return breach
     return None
 
 
-def goes_on(lab: Lab, masked: Recording, spared: list[int]) -> Breach | None:
+def goes_on(lab: Lab, masked: Recording, spared: list[int]) -> Divergence | None:
     """The rows outside the mask must go on as if there had been no reset."""
     main, at = runs.main(lab), runs.calm(lab)
     compared = False
@@ -148,7 +148,7 @@ def after_ending(lab: Lab, ending: Ending, reset: Reset, following: Script) -> R
     return lab.play([*untended(runs.main(lab).script[: ending.tick + 1]), reset, *following])
 
 
-def cancels(lab: Lab, ending: Ending) -> Breach | None:
+def cancels(lab: Lab, ending: Ending) -> Divergence | None:
     """The first step after a masked reset of an ended row must be a step."""
     rows, tick = runs.main(lab).frames[ending.tick].ended, ending.tick + 2
     steps = lab.steps(3)
@@ -177,7 +177,7 @@ def cancels(lab: Lab, ending: Ending) -> Breach | None:
     return masked.breach(tick, row, message)
 
 
-def keeps_pending(lab: Lab, ending: Ending) -> Breach | None:
+def keeps_pending(lab: Lab, ending: Ending) -> Divergence | None:
     """A row that has ended, and is outside the mask, must restart at the next step."""
     main, tick, row = runs.main(lab), ending.tick + 2, ending.row
     others = [team for other in lab.rows if row not in (team := lab.team_of(other))]

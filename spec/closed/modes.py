@@ -8,12 +8,12 @@ from vecspec.spec.closed import landmarks, runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import gaps
 from vecspec.spec.closed.history import untended
-from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Breach, Recording
+from vecspec.spec.closed.lab import Lab, Session
+from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.repeating import repeatability, tolerance
-from vecspec.spec.closed.session import Session
 from vecspec.spec.closed.starts import start_region
 from vecspec.spec.traits import Autoreset
+from vecspec.spec.verdicts import Divergence
 
 _USUALLY, _SELDOM = 0.9, 0.2
 
@@ -86,7 +86,7 @@ def _action_matters(lab: Lab, run: Recording, tick: int, row: int) -> bool:
     return bool(gaps(run, lab.play([*run.script[:tick], other]), tolerance(lab), [row]))
 
 
-def restarts_unasked(lab: Lab) -> Breach | None:
+def restarts_unasked(lab: Lab) -> Divergence | None:
     """With autoreset disabled: a kind of ending after which a further step begins an episode."""
     main, box = runs.main(lab), landmarks.region(lab)
     endings = runs.endings(lab, main)

@@ -9,13 +9,12 @@ from enum import StrEnum, auto
 from vecspec.spec.closed import runs, streams
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import Gap, Part
-from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Recording
+from vecspec.spec.closed.lab import Lab, Session, shared
+from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.repeating import accuse, compare, tolerance
-from vecspec.spec.closed.session import Session
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 
 class Disturbance(StrEnum):
@@ -25,13 +24,13 @@ class Disturbance(StrEnum):
 
 
 @shared
-def disturbances(lab: Lab) -> dict[Disturbance, Breach | None]:
+def disturbances(lab: Lab) -> dict[Disturbance, Divergence | None]:
     """The breach of each kind that could have been seen."""
     tolerance(lab)
     main, teams = runs.main(lab), streams.kept_teams(lab)
     if not teams:
         raise NotExercised("there is only one row")
-    found: dict[Disturbance, Breach | None] = {Disturbance.ACTIONS: None}
+    found: dict[Disturbance, Divergence | None] = {Disturbance.ACTIONS: None}
     for kept, other in _trials(lab, teams):
         parted = _endings_part(main, other, kept)
         if parted is not None and (streams.per_row(lab) or not streams.steps_draw(lab)):
@@ -92,7 +91,7 @@ def _same_luck(lab: Lab, main: Recording, other: Recording, gap: Gap, parted: in
     return max(ticks) > 0 and all(streams.in_step(lab, main, other, t) for t in ticks if t > 0)
 
 
-def undisturbed(lab: Lab) -> Breach | None:
+def undisturbed(lab: Lab) -> Divergence | None:
     return next(filter(None, disturbances(lab).values()), None)
 
 

@@ -11,12 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecspec.spec.closed.actions import Act, Script
-from vecspec.spec.finding import Finding
 from vecspec.spec.model import RowResult
 from vecspec.spec.program import Reset
-from vecspec.spec.table import Line
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.trees import Missing, leaves, show
+from vecspec.spec.values import Missing, leaves, show
+from vecspec.spec.verdicts import Divergence, Finding, Line
 
 Point: TypeAlias = NDArray[np.float64]
 """All the numbers of a nested value, in one vector."""
@@ -135,15 +134,6 @@ class Ending(NamedTuple):
         return self.tick - self.began
 
 
-@dataclass(frozen=True)
-class Breach:
-    """A relation that does not hold, with the calls that lead to it."""
-
-    message: str
-    lines: tuple[Line, ...] = ()
-    row: int | None = None
-
-
 class Aspect(StrEnum):
     """What an audit can tell from the subject's own objects, before they are copied."""
 
@@ -164,7 +154,7 @@ class Aspect(StrEnum):
 class Recording:
     num_envs: int
     frames: list[Frame] = field(default_factory=list)
-    audited: dict[Aspect, Breach | None] = field(default_factory=dict)
+    audited: dict[Aspect, Divergence | None] = field(default_factory=dict)
     """Each aspect that was looked at, and the first thing that was wrong with it."""
     by_number: bool = False
     """A masked reset named the rows that it returned, as a library does that takes row numbers."""
@@ -205,9 +195,9 @@ class Recording:
             for index, (call, rows) in enumerate(self.frames[: tick + 1])
         )
 
-    def breach(self, tick: int, row: int | None, message: str) -> Breach:
+    def breach(self, tick: int, row: int | None, message: str) -> Divergence:
         where = f"At call {tick + 1}" + ("" if row is None else f", row {row}")
-        return Breach(f"{where}: {message}.", self.lines(tick), row)
+        return Divergence(f"{where}: {message}.", row, tick, lines=self.lines(tick))
 
 
 def shown(point: Point | None) -> str:

@@ -12,10 +12,10 @@ from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.gaps import EVERY_PART, OBSERVATIONS, Gap, Part, distance, gaps
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Recording
-from vecspec.spec.finding import NotExercised
+from vecspec.spec.closed.recording import Recording
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Seeding
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 ROUNDING = 1e-4
 """The largest first difference between two runs that is put down to the order of additions."""
@@ -34,7 +34,7 @@ class Twins(StrEnum):
 @dataclass(frozen=True)
 class Repeatability:
     twins: Twins
-    breach: Breach | None = None
+    breach: Divergence | None = None
 
     @property
     def comparable(self) -> bool:
@@ -189,7 +189,7 @@ def compare(
 
 def accuse(
     lab: Lab, first: Recording, second: Recording, found: list[Gap], context: str, shift: int = 0
-) -> Breach | None:
+) -> Divergence | None:
     """The earliest gap as a breach, once both runs have repeated themselves up to there."""
     if not found:
         return None

@@ -10,7 +10,7 @@ import numpy as np
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.gaps import Part
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Recording
+from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.repeating import (
     Twins,
     compare,
@@ -27,8 +27,8 @@ from vecspec.spec.closed.starts import (
     starts_are_rich,
     starts_run,
 )
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 _RICH = 1e-3
 """The chance that two starts match, where none of the samples do."""
@@ -43,7 +43,7 @@ def match_chance(lab: Lab, firsts: bool = False) -> float:
     return max(map(chance_of_match, zip(*keys, strict=True)))
 
 
-def twin_rows(lab: Lab, run: Recording, taken: Sequence[Sample], after: str) -> Breach | None:
+def twin_rows(lab: Lab, run: Recording, taken: Sequence[Sample], after: str) -> Divergence | None:
     """Two rows that begin every one of these episodes alike, more often than chance allows."""
     pairs = [(a, b) for a, b in itertools.combinations(run.rows, 2) if b not in lab.team_of(a)]
     if not pairs:
@@ -63,7 +63,7 @@ def twin_rows(lab: Lab, run: Recording, taken: Sequence[Sample], after: str) -> 
 
 
 @shared
-def unseeded_resets(lab: Lab) -> Breach | None:
+def unseeded_resets(lab: Lab) -> Divergence | None:
     """An unseeded reset must neither rewind the stream nor replace it."""
     taken, run = samples(lab), starts_run(lab)
     for row in run.rows:
@@ -92,7 +92,7 @@ def unseeded_resets(lab: Lab) -> Breach | None:
 
 def _follows_neighbour(
     run: Recording, row: int, pairs: list[tuple[Sample, Sample]], chance: float
-) -> Breach | None:
+) -> Divergence | None:
     """A seed that goes up by one with each episode puts a row on the next row's last stream."""
     if row + 1 not in run.rows:
         return None
@@ -113,7 +113,7 @@ def _steps_part(lab: Lab) -> bool:
 
 
 @shared
-def autoresets(lab: Lab) -> Breach | None:
+def autoresets(lab: Lab) -> Divergence | None:
     """Episodes that begin by themselves must be as varied as those of explicit resets."""
     if (found := repeatability(lab)).twins is Twins.RESTART:
         return found.breach
@@ -138,7 +138,7 @@ def autoresets(lab: Lab) -> Breach | None:
     return None
 
 
-def _one_draw_for_all(lab: Lab, run: Recording, places: list[tuple[int, int]]) -> Breach | None:
+def _one_draw_for_all(lab: Lab, run: Recording, places: list[tuple[int, int]]) -> Divergence | None:
     """Rows that restart together share a number, which no two rows of an explicit reset do."""
     frames = [starts_run(lab).frames[sample.tick] for sample in samples(lab)]
     together = [(a, b) for a, b in itertools.pairwise(places) if a[0] == b[0]]
@@ -161,7 +161,7 @@ def _one_draw_for_all(lab: Lab, run: Recording, places: list[tuple[int, int]]) -
 
 def _repeats_others(
     lab: Lab, run: Recording, places: list[tuple[int, int]], keys: dict[tuple[int, int], int]
-) -> Breach | None:
+) -> Divergence | None:
     """Among as many starts as were sampled without a repeat, many repeats are no chance."""
     known: dict[int, tuple[int, int]] = {}
     repeats = [(p, known[keys[p]]) for p in places if known.setdefault(keys[p], p) != p]

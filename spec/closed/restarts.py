@@ -21,13 +21,13 @@ from vecspec.spec.closed import (
 from vecspec.spec.closed.actions import Act, Script
 from vecspec.spec.closed.gaps import Gap, Part, distance
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Ending, Recording, point_of
+from vecspec.spec.closed.recording import Ending, Recording, point_of
 from vecspec.spec.closed.relation import if_possible, unless_broken
 from vecspec.spec.closed.repeating import accuse, compare, tolerance
 from vecspec.spec.closed.starts import same_draws, starts_are_rich, starts_run
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 
 class Fault(StrEnum):
@@ -37,7 +37,7 @@ class Fault(StrEnum):
     PENDING = auto()  # it is the explicit reset that is at fault: the autoreset still follows
 
 
-Found = list[tuple[Fault, str, Breach]]
+Found = list[tuple[Fault, str, Divergence]]
 """Each with the flags of the ending that led to it."""
 
 
@@ -64,7 +64,7 @@ def _looks_fresh(lab: Lab, run: Recording, ending: Ending) -> bool:
     return landmarks.region(lab).holds(run.at(ending.following, ending.row).point)
 
 
-def _not_started(lab: Lab, run: Recording, endings: list[Ending]) -> Breach | None:
+def _not_started(lab: Lab, run: Recording, endings: list[Ending]) -> Divergence | None:
     def repeats_final(ending: Ending) -> bool:
         last, first = (run.at(tick, ending.row) for tick in (ending.tick, ending.following))
         final = last.point if last is not first else point_of(last.final)
@@ -77,7 +77,7 @@ def _not_started(lab: Lab, run: Recording, endings: list[Ending]) -> Breach | No
     return landmarks.stale_start(lab, [(run, e.following, e.row) for e in endings])
 
 
-def _ends_again(lab: Lab, run: Recording, endings: list[Ending]) -> Breach | None:
+def _ends_again(lab: Lab, run: Recording, endings: list[Ending]) -> Divergence | None:
     """A row that ends at every step from here on, where no sampled episode ends at its first."""
     sampled = starts_run(lab).frames
     if any(b.ended for a, b in itertools.pairwise(sampled) if isinstance(a.call, Reset)):
@@ -210,7 +210,7 @@ def _fault(lab: Lab, run: Recording, other: Recording, ending: Ending, gap: Gap)
 
 
 @shared
-def ignored_action(lab: Lab) -> Breach | None:
+def ignored_action(lab: Lab) -> Divergence | None:
     """With next-step autoreset, the action at the restart must make no difference."""
     if lab.traits.autoreset is not Autoreset.NEXT_STEP:
         return None
@@ -280,11 +280,11 @@ def faults(lab: Lab) -> Found:
     return (if_possible(past_shows, lab) or []) if explicit is None else []
 
 
-def breach_of(lab: Lab, fault: Fault) -> Breach | None:
+def breach_of(lab: Lab, fault: Fault) -> Divergence | None:
     return next((breach for kind, _, breach in faults(lab) if kind is fault), None)
 
 
-def one_flag_only(lab: Lab) -> Breach | None:
+def one_flag_only(lab: Lab) -> Divergence | None:
     """A restart that fails after one kind of ending, and works after another."""
     kinds = {ending.kind for ending in runs.endings(lab, followed=1)}
     if len(kinds) < 2:

@@ -6,15 +6,13 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from vecspec.spec.batches import split_rows
 from vecspec.spec.closed.actions import Act, Script
-from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Ending, Recording, condense
-from vecspec.spec.closed.session import Session
-from vecspec.spec.finding import Avoided, NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.trees import snapshot
+from vecspec.spec.values import snapshot, split_rows
+from vecspec.spec.verdicts import Avoided, NotExercised
 
 LEAST_STEPS, SLOW_STEPS, LONG_STEPS = 120, 40, 1030
 

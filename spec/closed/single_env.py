@@ -11,14 +11,14 @@ from vecspec.spec.closed import neighbours, runs, streams
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.gaps import EVERY_PART, Gap, Part, row_gap
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Recording, Seen, point_of
+from vecspec.spec.closed.recording import Recording, Seen, point_of
 from vecspec.spec.closed.relation import if_possible
 from vecspec.spec.closed.starts import starts_are_rich
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.model import RowResult
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Flags, Seeding
-from vecspec.spec.trees import snapshot
+from vecspec.spec.values import snapshot
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 
 class BadSingleEnv(NotExercised):
@@ -111,7 +111,7 @@ def _gap_to_single(
 
 
 @shared
-def disagreement(lab: Lab) -> Breach | None:
+def disagreement(lab: Lab) -> Divergence | None:
     """Raises `NotExercised` if no row could be compared."""
     main, compared = runs.main(lab), False
     for run, seeds, sure, whole in _pairings(lab, main):

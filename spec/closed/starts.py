@@ -9,13 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Point, Recording, Seen
 from vecspec.spec.closed.runs import choose
-from vecspec.spec.closed.session import Session
-from vecspec.spec.finding import NotExercised
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
+from vecspec.spec.verdicts import NotExercised
 
 UNLIKELY = 1e-6
 """The chance below which a coincidence is not believed."""

@@ -7,9 +7,10 @@ from typing import Any
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Breach, Recording, Seen
-from vecspec.spec.comparing import misreported, reported_statistics
+from vecspec.spec.closed.recording import Recording, Seen
+from vecspec.spec.compare import misreported, reported_statistics
 from vecspec.spec.model import RowResult
+from vecspec.spec.verdicts import Divergence
 
 
 def _told(seen: Seen) -> dict[str, Any] | None:
@@ -21,7 +22,7 @@ def reports_statistics(lab: Lab) -> bool:
     return any(_told(run.at(ending.tick, ending.row)) for ending in runs.endings(lab, run))
 
 
-def disagreement(lab: Lab, run: Recording, scaled: bool) -> Breach | None:
+def disagreement(lab: Lab, run: Recording, scaled: bool) -> Divergence | None:
     """`scaled`: the rewards are changed after they are counted, so only lengths are compared."""
     for ending in runs.endings(lab, run):
         tick, row = ending.tick, ending.row
@@ -35,7 +36,7 @@ def disagreement(lab: Lab, run: Recording, scaled: bool) -> Breach | None:
     return None
 
 
-def lingering(run: Recording) -> Breach | None:
+def lingering(run: Recording) -> Divergence | None:
     """Statistics that come with an ending must go with it. Some subjects give them always."""
     if len(run.frames) < 2 or run.frames[1].ended or any(map(_told, run.frames[1].rows)):
         return None

@@ -13,14 +13,13 @@ from contextlib import suppress
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act, Script, fingerprint
 from vecspec.spec.closed.gaps import Gap, Part, row_gap
-from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Breach, Recording
+from vecspec.spec.closed.lab import Lab, Session, shared
+from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.repeating import compare, own_parts, tolerance
-from vecspec.spec.closed.session import Session
 from vecspec.spec.closed.starts import record_starts, samples, samples_in
-from vecspec.spec.finding import Avoided
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Seeding
+from vecspec.spec.verdicts import Avoided, Divergence
 
 _RESETS = 8
 
@@ -138,7 +137,7 @@ def consecutive_seeds(lab: Lab, num_envs: int | None = None) -> Recording:
     return record_starts(lab, [lab.seed + step for step in range(count)], num_envs)
 
 
-def offset_breach(lab: Lab, run: Recording) -> Breach | None:
+def offset_breach(lab: Lab, run: Recording) -> Divergence | None:
     """Each row, given seed s, must play what the row before it plays with seed s + 1."""
     team, ticks = lab.outline.team, [sample.tick for sample in samples_in(run)]
     for (early, late), row in itertools.product(itertools.pairwise(ticks), run.rows[team:]):

@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from vecspec.spec.closed.recording import point_of
-from vecspec.spec.layouts import Layout, fill, space_of
+from vecspec.spec.probes.layouts import Layout, fill, space_of
 
 
 class Walker(gymnasium.Env[Any, Any]):

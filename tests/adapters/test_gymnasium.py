@@ -5,8 +5,8 @@ from gymnasium import vector
 from support.in_process import Surveyed
 from vecspec.adapters.gymnasium import MODES, GymnasiumAdapter
 from vecspec.spec import Autoreset
-from vecspec.spec.probe import Probe
-from vecspec.spec.probe_env import ProbeEnv
+from vecspec.spec.probes.counters import Probe
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
 
 
 def batch(**keywords):

@@ -4,8 +4,8 @@ from support.in_process import Surveyed
 from vecspec.adapters.supersuit import SuperSuitAdapter
 from vecspec.conformance.registry import registry
 from vecspec.spec import Autoreset, Seeding
-from vecspec.spec.probe import Probe
-from vecspec.spec.probe_env import ProbeEnv
+from vecspec.spec.probes.counters import Probe
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
 
 pytest.importorskip("supersuit")
 pytestmark = pytest.mark.ecosystem

@@ -14,10 +14,10 @@ from support.tensordict_checks import breaches, evidence, profile_of
 from vecspec.adapters.torchrl import TorchRLAdapter
 from vecspec.adapters.torchrl_specs import spaces_of_specs
 from vecspec.conformance.errors import CannotCheck
-from vecspec.spec.probe_env import ProbeEnv
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
+from vecspec.spec.probes.teams import solo
+from vecspec.spec.probes.tensordict.rows import team_row
 from vecspec.spec.program import counters
-from vecspec.spec.tensordict.rows import team_row
-from vecspec.spec.tensordict.team import solo
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -102,8 +102,8 @@ from vecspec.conformance.registry import registry
 clauses(), registry()
 assert "torch" not in sys.modules
 from vecspec.reference import BatchedEnv
-from vecspec.spec.tensordict.rows import team_row
-from vecspec.spec.tensordict.team import solo
+from vecspec.spec.probes.tensordict.rows import team_row
+from vecspec.spec.probes.teams import solo
 assert BatchedEnv([lambda: team_row(solo(3), 0)], num_workers=0).rollout(9).shape == (1, 3)
 assert "torchrl" not in sys.modules
 """

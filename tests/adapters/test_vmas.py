@@ -8,12 +8,12 @@ vmas = pytest.importorskip("vmas")
 pytestmark = pytest.mark.ecosystem
 
 
-def test_named_agents_with_discrete_actions_and_one_flag_are_served(tmp_path):
+def test_named_agents_with_discrete_actions_and_one_flag_are_served():
     def make(num_envs):
         keywords = {"continuous_actions": False, "dict_spaces": True, "n_agents": 2}
         return vmas.make_env("dispersion", num_envs, max_steps=5, **keywords)
 
-    subject = Closed(make, tmp_path, {"slow_start": True})
+    subject = Closed(make, {"slow_start": True})
     assert (subject.traits.autoreset, subject.traits.flags) == (Autoreset.DISABLED, Flags.ONE)
     for clause in (
         "nested-keys/outputs-lie-in-declared-spaces",

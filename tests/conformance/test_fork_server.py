@@ -6,7 +6,7 @@ import pytest
 SCRIPT = """
 import multiprocessing, sys, threading
 from vecspec.conformance.isolation import fork_server
-from vecspec.spec.processes import descendants
+from vecspec.conformance.isolation.processes import descendants
 
 fork_server.hasten()
 if sys.argv[1] == "threads":

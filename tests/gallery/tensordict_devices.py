@@ -3,8 +3,8 @@
 import torch
 
 from gallery.tensordict_batch import Batch, is_lazy
-from vecspec.spec.tensordict.leaves import tensors
-from vecspec.spec.tensordict.streams import Streams
+from vecspec.spec.probes.tensordict.leaves import tensors
+from vecspec.spec.probes.tensordict.streams import Streams
 
 
 class FinalFlagStaysOnTheHost(Batch):

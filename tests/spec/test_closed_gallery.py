@@ -15,7 +15,7 @@ from gallery import (
 from gallery.expected_closed import EXPECTED, OPTIONS
 from support.checks import check, having
 from support.in_process import Closed
-from vecspec.spec.clause import clauses
+from vecspec.spec.clause import ON_RECORDINGS, clauses
 
 ISOLATED = ("Hangs", "LeavesAProcess", "OneInEachProcess")
 
@@ -39,46 +39,44 @@ def short(target):
 
 
 @pytest.mark.parametrize("target", EXPECTED, ids=short)
-def test_a_broken_simulator_fails_the_clause_that_names_its_fault(target, tmp_path):
+def test_a_broken_simulator_fails_the_clause_that_names_its_fault(target):
     options = OPTIONS.get(target, {})
     if any(word in target for word in ISOLATED):
         assert having("fail", check(target, *named(target), **options)) == named(target)
     else:
-        subject = Closed(target, tmp_path, **options)
+        subject = Closed(target, **options)
         assert {subject.verdict(clause) for clause in named(target)} == {"fail"}
 
 
 @pytest.mark.parametrize(
     "target", [*subjects(closed_correct), "gallery.closed_wrappers:NormalisedSimulator"], ids=short
 )
-def test_a_correct_simulator_fails_nothing(target, tmp_path):
+def test_a_correct_simulator_fails_nothing(target):
     if any(word in target for word in ISOLATED):
         results = check(target, "reset/next-step", "seeding/same", "instances-are")
         assert results["ownership/instances-are-independent"].verdict == "unsupported"
         assert len(having("pass", results)) == len(results) - 1
     else:
-        failures, passed = Closed(target, tmp_path).failures()
+        failures, passed = Closed(target).failures()
         assert failures == {}
         assert passed >= 20
 
 
 @pytest.mark.parametrize("target", subjects(closed_lookalikes), ids=short)
-def test_a_task_that_looks_like_a_fault_is_not_accused(target, tmp_path):
-    subject = Closed(target, tmp_path)
+def test_a_task_that_looks_like_a_fault_is_not_accused(target):
+    subject = Closed(target)
     words = ("observation", "episode", "restarts", "autoreset-continues", "infos-reach")
     verdicts = {id: subject.verdict(id) for id in clauses() if any(word in id for word in words)}
     assert [id for id, verdict in verdicts.items() if verdict == "fail"] == []
     assert "pass" in verdicts.values()
 
 
-def test_the_single_env_clears_what_only_looks_wrong(tmp_path_factory):
+def test_the_single_env_clears_what_only_looks_wrong():
     target, clause = f"{__file__}:LimitPaysNothing", "reset/ending-step-keeps-reward"
-    (finding,) = Closed(target, tmp_path_factory.mktemp("alone")).evidence(clause).findings
+    (finding,) = Closed(target).evidence(clause).findings
     assert "--against" in finding.message
     against = f"{__file__}:SingleLimitPaysNothing"
-    assert (
-        Closed(target, tmp_path_factory.mktemp("both"), against=against).verdict(clause) == "pass"
-    )
+    assert Closed(target, against=against).verdict(clause) == "pass"
 
 
 class LimitPaysNothing(closed_sim.Pucks):
@@ -92,10 +90,10 @@ class SingleLimitPaysNothing(closed_sim.SinglePuck):
         return observation, reward * (not truncated), terminated, truncated, info
 
 
-def test_one_fault_turns_few_clauses_red(request, tmp_path_factory):
+def test_one_fault_turns_few_clauses_red(request):
     plain = [target for target in EXPECTED if not any(word in target for word in ISOLATED)]
     for target in plain[:: 1 if request.config.getoption("--whole-gallery") else 50]:
-        subject = Closed(target, tmp_path_factory.mktemp("runs"), **OPTIONS.get(target, {}))
+        subject = Closed(target, **OPTIONS.get(target, {}))
         failures, _ = subject.failures()
         assert named(target) <= failures.keys(), target
         assert len(failures) <= 4, (target, failures)
@@ -107,5 +105,7 @@ def test_every_broken_simulator_is_expected_to_fail_something():
 
 
 def test_every_closed_check_has_a_broken_simulator():
-    checked = {item.id for item in clauses().values() if item.closed_check}
+    checked = {
+        id for id, item in clauses().items() for c in item.checks if c.serves is ON_RECORDINGS
+    }
     assert checked == {clause for target in EXPECTED for clause in named(target)}

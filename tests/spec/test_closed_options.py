@@ -21,8 +21,8 @@ class Undeclared(closed_sim.Pucks):
 
 
 @pytest.mark.parametrize("mode", [closed_sim.NEXT, closed_sim.SAME, closed_sim.DISABLED])
-def test_an_undeclared_mode_is_found_by_running(mode, tmp_path):
-    subject = Closed(type("Sim", (Undeclared,), {"mode": mode}), tmp_path)
+def test_an_undeclared_mode_is_found_by_running(mode):
+    subject = Closed(type("Sim", (Undeclared,), {"mode": mode}))
     assert subject.profile.observed_mode is Autoreset[mode.name]
 
 
@@ -35,19 +35,19 @@ def test_an_undeclared_mode_is_found_by_running(mode, tmp_path):
         (closed_correct.SeededAtConstruction, Seeding.NONE),
     ],
 )
-def test_the_seeding_rule_is_found_by_running(make, seeding, tmp_path):
-    assert Closed(make, tmp_path).traits.seeding is seeding
+def test_the_seeding_rule_is_found_by_running(make, seeding):
+    assert Closed(make).traits.seeding is seeding
 
 
-def test_a_simulator_that_is_declared_nondeterministic_is_accused_of_nothing(tmp_path):
+def test_a_simulator_that_is_declared_nondeterministic_is_accused_of_nothing():
     noisy = closed_broken_rows.NoiseFromAnUnseededGenerator
-    failures, passed = Closed(noisy, tmp_path, {"deterministic": False}).failures()
+    failures, passed = Closed(noisy, {"deterministic": False}).failures()
     assert failures == {}
     assert passed >= 20
 
 
-def test_a_lost_seed_turns_one_clause_red(tmp_path):
-    failures, _ = Closed(closed_broken_rows.IgnoresTheSeed, tmp_path).failures()
+def test_a_lost_seed_turns_one_clause_red():
+    failures, _ = Closed(closed_broken_rows.IgnoresTheSeed).failures()
     assert failures.keys() == {"seeding/same-seed-same-trace"}
 
 
@@ -73,37 +73,37 @@ def push(observations):
         ({"max_steps": 20, "policy": f"{__file__}:push"}, "pass"),
     ],
 )
-def test_episodes_are_driven_to_their_end_within_the_budget(options, verdict, tmp_path):
-    assert Closed(Long, tmp_path, **options).verdict(PAYS_NOTHING) == verdict
+def test_episodes_are_driven_to_their_end_within_the_budget(options, verdict):
+    assert Closed(Long, **options).verdict(PAYS_NOTHING) == verdict
 
 
-def test_num_envs_is_the_only_width_that_is_built(tmp_path):
+def test_num_envs_is_the_only_width_that_is_built():
     built = set()
 
     def make(num_envs):
         built.add(num_envs)
         return closed_sim.OneStream(num_envs)
 
-    failures, _ = Closed(make, tmp_path, num_envs=3).failures()
+    failures, _ = Closed(make, num_envs=3).failures()
     assert (failures, built) == ({}, {3})
 
 
-def test_a_slow_simulator_is_judged_by_the_spaces_of_its_narrower_batch(tmp_path, monkeypatch):
+def test_a_slow_simulator_is_judged_by_the_spaces_of_its_narrower_batch(monkeypatch):
     monkeypatch.setattr("vecspec.conformance.survey.closed.SLOW_SECONDS", -1.0)
-    subject = Closed(closed_sim.Pucks, tmp_path)
+    subject = Closed(closed_sim.Pucks)
     assert subject.traits.slow_start
     assert subject.verdict("nested-keys/batched-spaces-match-single-spaces") == "pass"
     assert subject.failures()[0] == {}
 
 
-def test_a_slow_simulator_that_refuses_the_narrower_batch_keeps_its_width(tmp_path, monkeypatch):
+def test_a_slow_simulator_that_refuses_the_narrower_batch_keeps_its_width(monkeypatch):
     def make(num_envs):
         if num_envs % 2:
             raise ValueError("rows come in pairs")
         return closed_sim.Pucks(num_envs)
 
     monkeypatch.setattr("vecspec.conformance.survey.closed.SLOW_SECONDS", -1.0)
-    assert Closed(make, tmp_path).verdict(PAYS_NOTHING) == "pass"
+    assert Closed(make).verdict(PAYS_NOTHING) == "pass"
 
 
 class SlightlyOff(closed_sim.SameStep):
@@ -111,10 +111,9 @@ class SlightlyOff(closed_sim.SameStep):
         return super().pay() + 1e-3
 
 
-def test_the_tolerance_decides_how_far_a_row_may_be_from_the_single_env(tmp_path_factory):
+def test_the_tolerance_decides_how_far_a_row_may_be_from_the_single_env():
     strict, loose = (
-        Closed(SlightlyOff, tmp_path_factory.mktemp("runs"), against=SINGLE, tolerance=tolerance)
-        for tolerance in (None, 1e-2)
+        Closed(SlightlyOff, against=SINGLE, tolerance=tolerance) for tolerance in (None, 1e-2)
     )
     assert "the tolerance is 1e-05" in strict.evidence(AGAINST).findings[0].message
     assert loose.verdict(AGAINST) == "pass"
@@ -134,9 +133,9 @@ def wrong_policy(observations):
         ({"against": "vecspec.adapters.gymnasium_cartpole:single_env"}, "single env"),
     ],
 )
-def test_a_bad_option_is_the_users_error(options, complaint, tmp_path):
+def test_a_bad_option_is_the_users_error(options, complaint):
     with pytest.raises(CannotCheck, match=complaint):
-        Closed(closed_sim.Pucks, tmp_path, **options)
+        Closed(closed_sim.Pucks, **options)
 
 
 def test_a_hang_costs_one_clause():

@@ -2,12 +2,12 @@ import pytest
 
 from gallery import tensordict_devices
 from gallery.expected_tensordict import ON_SIMULATED_GPU
-from support.tensordict_checks import breaches, evidence, written_in
-from vecspec.spec.tensordict import streams
+from support.tensordict_checks import DEVICE_CLAUSES, breaches, evidence
+from vecspec.spec.probes.tensordict import streams
 
 CORRECT = "gallery.tensordict_batch:Batch"
 VALUES, ORDER = "device/transfers-keep-values", "device/transfers-complete-before-use"
-PLACEMENT = [clause for clause in written_in("device") if clause not in (VALUES, ORDER)]
+PLACEMENT = [clause for clause in DEVICE_CLAUSES if clause not in (VALUES, ORDER)]
 
 
 @pytest.fixture

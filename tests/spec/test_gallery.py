@@ -14,8 +14,8 @@ from support.checks import check, having
 from vecspec.conformance.options import make_options
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import resolve
-from vecspec.spec.clause import clauses, owner
-from vecspec.spec.topics import Channel, Situation
+from vecspec.spec.blame import Channel, Situation
+from vecspec.spec.clause import EDITION, blame_in, clauses
 
 BROKEN = {**expected.EXPECTED, **expected_wrappers.EXPECTED}
 
@@ -94,4 +94,6 @@ def test_every_clause_has_a_broken_subject():
 def test_each_kind_of_divergence_has_exactly_one_clause():
     topics = [topic for item in clauses().values() for topic in item.answers_for]
     assert len(topics) == len(set(topics))
-    assert all(owner([Situation.ANY], channel) in clauses() for channel in Channel)
+    assert all(
+        blame_in(EDITION).owner([Situation.ANY], channel) in clauses() for channel in Channel
+    )

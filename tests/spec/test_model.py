@@ -2,7 +2,7 @@
 
 from vecspec.spec import Autoreset, Flags, Traits
 from vecspec.spec.model import trace
-from vecspec.spec.probe import Ending
+from vecspec.spec.probes.counters import Ending
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
 
 

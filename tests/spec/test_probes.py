@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from vecspec.spec.layouts import LEAVES, fill, space_of
-from vecspec.spec.probe import Probe, Quirk, State, action_for, reward
-from vecspec.spec.probe_env import Journal, ProbeEnv
-from vecspec.spec.trees import difference, snapshot
+from vecspec.spec.probes.counters import Probe, Quirk, State, action_for, reward
+from vecspec.spec.probes.gymnasium_env import Journal, ProbeEnv
+from vecspec.spec.probes.layouts import LEAVES, fill, space_of
+from vecspec.spec.values import difference, snapshot
 
 NESTED = {"z": ["stamp", "discrete-start"], "a": {"b": "matrix", "c": "matrix"}}
 

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from vecspec.conformance.driving.fitting import fit
 from vecspec.conformance.search.generate import generate
 from vecspec.spec import Autoreset, Traits
-from vecspec.spec.fitting import fit
+from vecspec.spec.bench import Profile
 from vecspec.spec.program import Overwrite, Program, Reset, Step, counters, program, steps
-from vecspec.spec.rig import Profile
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-from vecspec.spec.table import tabulate
+from vecspec.conformance.reports.table import tabulate
 
 
 def test_a_long_table_keeps_the_marked_rows_last_boundary():

@@ -1,13 +1,12 @@
 import pytest
 
 from gallery.expected_tensordict import EXPECTED, ON_CPU
-from support.tensordict_checks import breaches, evidence, written_in
+from support.tensordict_checks import DEVICE_CLAUSES, TEAM_CLAUSES, breaches, evidence
 
 CORRECT = "gallery.tensordict_batch:Batch"
-CLAUSES = written_in("tensordict")
 
 
-@pytest.mark.parametrize("clause", CLAUSES)
+@pytest.mark.parametrize("clause", TEAM_CLAUSES)
 def test_a_correct_subject_passes(clause):
     found = evidence(CORRECT, clause)
     assert (found.verdict, breaches(found), found.reason) == ("pass", {}, "")
@@ -20,13 +19,13 @@ def test_a_broken_subject_fails_its_clause(target, clause):
 
 
 def test_every_clause_has_a_broken_subject():
-    assert set(EXPECTED.values()) >= {*CLAUSES, *written_in("device")}
+    assert set(EXPECTED.values()) >= {*TEAM_CLAUSES, *DEVICE_CLAUSES}
 
 
 @pytest.mark.parametrize("name", ["RolloutLosesFinalObservations", "RolloutIsTimeFirst"])
 def test_a_fault_in_every_rollout_turns_one_clause_red(name):
     target = f"gallery.tensordict_resets:{name}"
-    others = [c for c in CLAUSES if any(word in c for word in ("rollout", "roles", "group"))]
+    others = [c for c in TEAM_CLAUSES if any(word in c for word in ("rollout", "roles", "group"))]
     failed = [c for c in others if breaches(evidence(target, c, like=CORRECT))]
     assert failed == [EXPECTED[target]]
 
@@ -48,7 +47,7 @@ def on_gymnasium_rows(env_fns, device=None):
 
 
 def test_gymnasium_rows_get_the_clauses_that_need_no_groups():
-    verdicts = {c: evidence(f"{__file__}:on_gymnasium_rows", c) for c in CLAUSES}
+    verdicts = {c: evidence(f"{__file__}:on_gymnasium_rows", c) for c in TEAM_CLAUSES}
     others = {c: found for c, found in verdicts.items() if found.verdict != "pass"}
     assert all("make(td_env_fns)" in found.reason for found in others.values()), others
     assert "reset/root-flag-decides-alone" in others
@@ -65,4 +64,4 @@ def cannot_step(td_env_fns):
 
 def test_a_step_that_always_raises_is_left_to_the_general_clauses():
     target = f"{__file__}:cannot_step"
-    assert [c for c in CLAUSES if breaches(evidence(target, c, like=CORRECT))] == []
+    assert [c for c in TEAM_CLAUSES if breaches(evidence(target, c, like=CORRECT))] == []

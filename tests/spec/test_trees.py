@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
+from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.spec import Output, PerRow, split_rows
-from vecspec.spec.batches import row_of
-from vecspec.spec.reading import contents, rows_of
-from vecspec.spec.trees import Missing, difference, overwrite, snapshot
+from vecspec.spec.values import Missing, difference, overwrite, row_of, snapshot
 
 
 @pytest.mark.parametrize(

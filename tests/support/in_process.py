@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 from gymnasium.vector import VectorEnv
 
+from vecspec.conformance.driving.evidence import Evidence, gather_evidence
+from vecspec.conformance.driving.rig import Rig
+from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.loading import LoadedSource, load_source
 from vecspec.conformance.search.shrink import shrink
 from vecspec.conformance.survey.probes import survey
-from vecspec.spec.bench import Evidence, gather_evidence
-from vecspec.spec.clause import clauses
-from vecspec.spec.finding import Skip
-from vecspec.spec.rig import Profile, Rig, Settings
+from vecspec.spec.bench import Profile, Settings
+from vecspec.spec.clause import EDITION, clauses
+from vecspec.spec.verdicts import Skip
 
 
 @contextmanager
@@ -33,36 +35,38 @@ class Surveyed:
 
     takes = "env_fns"
 
-    def __init__(self, make, scratch=None, traits=None, profile=None, **settings):
+    def __init__(self, make, traits=None, profile=None, edition=EDITION, **settings):
         named = isinstance(make, str)
         self._source = load_source(make, "cpu") if named else LoadedSource(make, self.takes, False)
-        self._settings, self._scratch = Settings(**{**self._source.defaults, **settings}), scratch
+        self._settings, self._store = Settings(**{**self._source.defaults, **settings}), Store()
         if profile is None:
             with _tidy():
-                *_, profile = survey(self._rig(Profile()), traits or {})
+                *_, profile = survey(self._rig(Profile(edition=edition)), traits or {})
         self.profile, self.traits = profile, profile.traits
 
     def _rig(self, profile, clause=""):
-        return Rig(self._source, profile, self._settings, clause=clause, scratch=self._scratch)
+        return Rig(self._source, profile, self._settings, clause=clause, store=self._store)
 
     def evidence(self, clause):
         try:
             with _tidy():
-                return gather_evidence(clauses()[clause], self._rig(self.profile, clause))
+                return gather_evidence(
+                    clauses(self.profile.edition)[clause], self._rig(self.profile, clause)
+                )
         except Skip as skip:
             return Evidence(skip.verdict, str(skip))
 
     def verdict(self, clause):
         """The verdict from the clause's own witnesses, without generated programs."""
         evidence, rig = self.evidence(clause), self._rig(self.profile, clause)
-        suspects = (d for d in evidence.divergences if clause in d.claims | {d.finding.clause})
-        blamed = ([found, *shrink(rig, found)][-1].finding.clause for found in suspects)
+        suspects = (d for d in evidence.suspects if clause in d.claims | {d.clause})
+        blamed = ([found, *shrink(rig, found)][-1].clause for found in suspects)
         shown = clause in {finding.clause for finding in evidence.findings} or clause in blamed
         return "fail" if shown else evidence.verdict
 
     def failures(self):
         """The message of each clause whose own check fails, and the number of those that pass."""
-        every = [self.evidence(clause) for clause in clauses()]
+        every = [self.evidence(clause) for clause in clauses(self.profile.edition)]
         found = {finding.clause: finding.message for one in every for finding in one.findings}
         return found, sum(one.verdict == "pass" for one in every)
 

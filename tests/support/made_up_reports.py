@@ -3,8 +3,8 @@
 from vecspec.conformance.options import make_options
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.targets import Target
-from vecspec.spec.finding import Finding, Verdict
-from vecspec.spec.rig import Profile
+from vecspec.spec.bench import Profile
+from vecspec.spec.verdicts import Finding, Verdict
 
 MUST, SHOULD = "seeding/zero-is-a-seed", "seeding/unseeded-rows-differ"
 

@@ -5,12 +5,11 @@ from functools import cache
 
 from support.in_process import Surveyed
 from vecspec.spec.clause import clauses
+from vecspec.spec.clauses.needs import TENSORDICT
 
-
-def written_in(*modules):
-    """The ids of the clauses in these modules under `vecspec.spec.clauses`."""
-    names = tuple(f"vecspec.spec.clauses.{module}" for module in modules)
-    return [c.id for c in clauses().values() if c.check and c.check.__module__.startswith(names)]
+_ON_TEAMS = [item for item in clauses().values() if TENSORDICT in item.needs]
+DEVICE_CLAUSES = [item.id for item in _ON_TEAMS if item.contract == "device"]
+TEAM_CLAUSES = [item.id for item in _ON_TEAMS if item.contract != "device"]
 
 
 @cache
@@ -26,5 +25,5 @@ def evidence(target, clause, *, like=None, device="cpu"):
 
 def breaches(found):
     """The messages of the failures in some evidence, by clause."""
-    findings = [*found.findings, *(divergence.finding for divergence in found.divergences)]
+    findings = [*found.findings, *found.suspects]
     return {finding.clause: finding.message for finding in findings}

@@ -1,0 +1,35 @@
+"""What a subject can afford. It gets every witness, short of a batch too wide for the machine."""
+
+from __future__ import annotations
+
+from vecspec.spec.bench import Profile
+
+SLOW_SECONDS = 0.5
+"""A subject that takes longer than this to start three rows has the trait `slow_start`."""
+EVERYTHING = "--trait slow_start=false"
+
+# Row 32 is the first beyond a 32-bit mask, and row 10 the first that sorts wrongly as text.
+_WIDE, _NARROW = 33, 11
+
+
+class Budget:
+    def __init__(self, profile: Profile) -> None:
+        traits = profile.traits
+        self.packs = bool(traits.slow_start or traits.tensordict)
+        """Checks try several things on one instance, where that is sound."""
+        self.follows_selection = self.packs or traits.closed
+        """Only the selected clauses' witnesses run. Otherwise all do, whatever `-k` says."""
+        self.generated = (10, 5) if traits.slow_start else (20, 6) if self.packs else (32, 9)
+        """The number of generated programs, and the most rows in one."""
+        self.widest: int | None = None
+        """The most rows in a batch. Hundreds of processes, or of slow rows, could fill the memory
+        or outlast the deadline, and that would be no fault of the subject."""
+        if traits.slow_start and (profile.process_per_row or profile.start_seconds > SLOW_SECONDS):
+            widest = _WIDE if profile.start_seconds < 2 * SLOW_SECONDS else _NARROW
+            self.widest = widest + -widest % (traits.width_multiple or 1)
+
+    def objection(self, width: int) -> str:
+        """Why a batch of this width is left out; empty if it is not."""
+        if self.widest is None or width <= self.widest:
+            return ""
+        return f"batches of over {self.widest} rows are costly and were left out: pass {EVERYTHING}"

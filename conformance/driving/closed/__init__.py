@@ -1,0 +1,1 @@
+"""Drives a closed subject, and records its runs."""

@@ -1,0 +1,180 @@
+"""A session: one instance of a closed subject, driven call by call and recorded."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vecspec.conformance.driving.instance import Instance, reset_arguments
+from vecspec.conformance.driving.reading import contents, rows_of
+from vecspec.conformance.driving.rig import Rig
+from vecspec.spec.blame import Cause, Feature, Situation
+from vecspec.spec.closed import audit
+from vecspec.spec.closed import lab as protocols
+from vecspec.spec.closed.actions import Act
+from vecspec.spec.closed.lab import Outline
+from vecspec.spec.closed.recording import Aspect, Frame, Recording, Seen
+from vecspec.spec.closed.walker import Walker
+from vecspec.spec.program import Reset
+from vecspec.spec.subject import Output
+from vecspec.spec.traits import Autoreset, Seeding
+from vecspec.spec.values import leaves, overwrite, snapshot, stack_rows
+from vecspec.spec.verdicts import SubjectRaised, Unsupported
+
+
+def build(instance: Instance, num_envs: int, blamed: str = "") -> None:
+    """Build a closed subject, or a wrapper on sub-envs that make a closed subject of it."""
+    profile = instance.rig.profile
+    walkers = instance.as_rows([partial(Walker, profile.observation, profile.action)] * num_envs)
+    rows = num_envs if instance.rig.source.takes == "num_envs" else walkers
+    instance.build(rows, blamed or instance.blame(Situation.CONSTRUCTION))
+
+
+class Session(Instance, protocols.Session):
+    def __init__(self, rig: Rig, outline: Outline, num_envs: int) -> None:
+        super().__init__(rig)
+        self.outline, self.traits = outline, rig.profile.traits
+        self.recording, self.width = Recording(num_envs), num_envs * outline.team
+        self.audits = self.waits = self.overwrites = False
+        self.observations = None
+        self._keeper = audit.Keeper()
+        self._remarks: list[tuple[Aspect, int | None, str | None]] = []
+        self._misused = False
+
+    def do(self, call: Reset | Act) -> Frame:
+        rows = self._reset(call) if isinstance(call, Reset) else self._step(call)
+        frame = Frame(call, rows)
+        if isinstance(call, Act) and call.tended and frame.ended:
+            fresh = self._reset(Reset(rows=frame.ended))
+            frame = Frame(call, tuple(map(_restarted, rows, fresh)))
+        self.recording.frames.append(frame)
+        self._note()
+        return frame
+
+    def batch(self, rows: Any) -> Any:
+        stacked = stack_rows(list(rows))
+        return self._as_tensors(stacked) if self.outline.tensor_actions else stacked
+
+    def attempt(
+        self, label: str, call: Callable[[], object], blame: str = ""
+    ) -> BaseException | None:
+        self._misused = True  # even a refusal may leave it in any state
+        return super().attempt(label, call, blame)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        except SubjectRaised as raised:
+            if raised.in_adapter and isinstance(raised.error, NotImplementedError):
+                raise Unsupported(str(raised.error)) from None
+            raise
+
+    def discard(self, orderly: bool = False) -> None:
+        if self.audits and self.recording.frames:
+            self._remarks += self._keeper.audit(everything=True)
+            self._note()
+        super().discard(orderly and not self._misused)
+
+    def _reset(self, call: Reset) -> tuple[Seen, ...]:
+        given = replace(call, seed=None) if self.traits.seeding is Seeding.NONE else call
+        cause: Cause = Situation.FULL_RESET
+        if call.rows is not None:
+            cause = Situation.CHOSEN if call.rows else Situation.EMPTY_MASK
+        elif isinstance(given.seed, tuple) or given.seed == 0:
+            cause = Feature.SEED_LIST if given.seed else Feature.SEED_ZERO
+        arguments = reset_arguments(given, self.width)
+        output = self._call(call, cause, self.subject.reset, arguments, Aspect.RESET_ARGUMENTS)
+        return self._read(output, arguments, call.rows)
+
+    def _step(self, call: Act) -> tuple[Seen, ...]:
+        frames, mode = self.recording.frames, self.traits.autoreset
+        cause = Situation.ANY
+        if frames and frames[-1].ended and mode is not Autoreset.SAME_STEP and not call.tended:
+            cause = Situation.ENDING_DISABLED if mode is Autoreset.DISABLED else Situation.AUTORESET
+        arguments = {"actions": self.batch(call.rows)}
+        output = self._call(call, cause, self.subject.step, arguments, Aspect.ACTIONS)
+        return self._read(output, arguments, None)
+
+    def _call(
+        self,
+        call: Reset | Act,
+        cause: Cause,
+        method: Callable[..., Output],
+        arguments: dict[str, Any],
+        aspect: Aspect,
+    ) -> Output:
+        output, changes = self.call(str(call), method, arguments, self.blame(cause), self.audits)
+        self._remarks += [(aspect, None, change) for change in changes]
+        return output
+
+    def _read(
+        self, output: Output, arguments: dict[str, Any], chosen: tuple[int, ...] | None
+    ) -> tuple[Seen, ...]:
+        values = contents(output)
+        copied = snapshot(values)
+        self.recording.by_number |= chosen is not None and "rows" in copied
+        if chosen is not None and len(copied.get("rows", range(self.width))) == self.width:
+            short = len(chosen) < self.width and count_rows(copied) == len(chosen)
+            message = f"the masked reset returned {len(chosen)} rows of {self.width}"
+            self._remarks.append((Aspect.SPARED_ROWS, None, message if short else None))
+            copied |= {"rows": chosen} if short else {}
+        results = rows_of(copied, [self.outline.like] * self.width)
+        frames = self.recording.frames
+        rows = tuple(
+            Seen(*frames[-1].rows[row][:2]) if result is None else Seen.of(result)
+            for row, result in enumerate(results)
+        )
+        if self.waits:
+            self._remarks += audit.audit_transfers(values, copied)
+        if self.audits:
+            ending = any(seen.ended for seen in rows)
+            asked = self.rig.settings.device if self.rig.source.takes_device else None
+            self._remarks += audit.audit_devices(values, None if asked == "cpu" else asked)
+            self._remarks += audit.audit_rows(self.outline.spaces, results)
+            self._remarks += self._keeper.audit(everything=False)
+            self._keeper.hold(len(frames), values, copied, ending)
+        self.observations = output.observations
+        if self.overwrites:
+            overwrite([*values.values(), *arguments.values()])
+        return rows
+
+    def _note(self) -> None:
+        recording, (remarks, self._remarks) = self.recording, (self._remarks, [])
+        for aspect, row, problem in remarks:
+            if recording.audited.get(aspect) is None:
+                tick = len(recording.frames) - 1
+                recording.audited[aspect] = (
+                    recording.breach(tick, row, problem) if problem else None
+                )
+
+    def _as_tensors(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self._as_tensors(item) for key, item in value.items()}
+        if isinstance(value, tuple):
+            return tuple(map(self._as_tensors, value))
+        devices = (leaf.device for leaf in audit.tensors_in(self.observations))
+        device = next(devices, self.rig.settings.device)
+        return sys.modules["torch"].as_tensor(value, device=device)
+
+
+def count_rows(copied: dict[str, Any]) -> int | None:
+    """How many rows the observations in a snapshot of an output have."""
+    observations = copied.get("observations")
+    if isinstance(observations, list):
+        return len(observations)
+    first = next(leaves(observations), None)
+    return len(first) if isinstance(first, np.ndarray) and first.ndim else None
+
+
+def _restarted(stepped: Seen, reset: Seen) -> Seen:
+    """A step and the kit's reset after it, told as one step with same-step autoreset."""
+    if not stepped.ended:
+        return stepped
+    return stepped._replace(
+        observation=reset.observation, point=reset.point, final=stepped.observation
+    )

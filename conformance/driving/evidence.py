@@ -1,0 +1,86 @@
+"""Runs the checks of one clause, and says what they come to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from vecspec.conformance.driving.bench import Bench, Failed
+from vecspec.conformance.driving.closed.lab import Lab
+from vecspec.conformance.driving.rig import Rig, subject_traceback
+from vecspec.spec.clause import ON_PROBES, ON_RECORDINGS, Check, Clause, Need
+from vecspec.spec.verdicts import Basis, Divergence, Finding, Skip, SubjectRaised, Verdict
+
+
+@dataclass
+class Evidence:
+    """What one clause's checks found."""
+
+    verdict: Verdict = Verdict.NOT_EXERCISED
+    """The verdict, unless a suspect from any check turns out to belong to this clause."""
+    reason: str = ""
+    findings: list[Finding] = field(default_factory=list)
+    suspects: list[Finding] = field(default_factory=list)
+    """The judge's findings, whose clause is a guess until their programs have been shrunk."""
+    basis: Basis | None = None
+    """What a pass or a failure rests on."""
+
+
+def _on_probes(item: Clause, check: Check, bench: Bench) -> None:
+    if check.function:
+        check.function(bench)
+    else:
+        for witness in item.witnesses:
+            bench.judge(witness)
+
+
+def _on_recordings(item: Clause, check: Check, bench: Bench) -> None:
+    assert check.function
+    lab = Lab(bench.rig, check.basis)
+    try:
+        found = check.function(lab)
+    finally:
+        bench.findings += lab.errors
+    told = found or Divergence("")
+    bench.lines, bench.basis = lambda: told.lines, lab.basis
+    bench.require(found is None, told.message, told.row)
+
+
+_DRIVERS: dict[Need, Callable[[Clause, Check, Bench], None]] = {
+    ON_PROBES: _on_probes,
+    ON_RECORDINGS: _on_recordings,
+}
+"""How a check is run, for each kind of subject."""
+
+
+def gather_evidence(item: Clause, rig: Rig) -> Evidence:
+    """Run a clause's checks. An error of the kit or the adapter is raised."""
+    bench, passed, skips = Bench(rig), [], []
+    for check in item.checks_for(bench.traits):
+        bench.basis, bench.required, bench.held = check.basis, False, set()
+        try:
+            _perform(item, check, bench)
+        except Failed:
+            return Evidence(Verdict.FAIL, "", bench.findings, bench.suspects, bench.basis)
+        except Skip as skip:
+            skips.append(skip)
+            bench.required = False  # a check that gave up half way has not passed
+        held = bench.held | {(cause, None) for cause, _ in bench.held}
+        if bench.required or not held.isdisjoint(item.answers_for):
+            passed.append(bench.basis)
+    if passed and not bench.left_out:
+        return Evidence(Verdict.PASS, "", bench.findings, bench.suspects, passed[0])
+    if skips and not bench.left_out:
+        return Evidence(skips[-1].verdict, str(skips[-1]), bench.findings, bench.suspects)
+    otherwise = "another fault got in the way" if bench.suspects else "the situation never arose"
+    reason = bench.left_out or bench.blocked or otherwise
+    return Evidence(Verdict.NOT_EXERCISED, reason, bench.findings, bench.suspects)
+
+
+def _perform(item: Clause, check: Check, bench: Bench) -> None:
+    try:
+        _DRIVERS[check.serves](item, check, bench)
+    except SubjectRaised as raised:
+        if raised.in_adapter:
+            raise
+        bench.fail(f"{raised}.", detail=subject_traceback(raised.error))

@@ -1,0 +1,153 @@
+"""The matrix of the device contract: alike or unlike rows, by batch device, by row device.
+
+Beside the CPU it has a GPU, or without one the `meta` device, which has a place but no values.
+Whether rows run in-process or on workers is the subject's own matter.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+
+from vecspec.spec.bench import Bench, TeamRun
+from vecspec.spec.probes.teams import solo
+from vecspec.spec.teams.drills import Teams, opened, sound, use_every_call
+from vecspec.spec.traits import Rows
+from vecspec.spec.verdicts import NotExercised, NotRun, SubjectRaised, Unsupported
+
+_EXTRAS = ("bool", "uint8", "int64", "float16", "float64", "image", "scalar")
+
+
+@dataclass(frozen=True)
+class Cell:
+    batch: str | None
+    rows: str
+    alike: bool = True
+
+    def __str__(self) -> str:
+        rows = f"{'alike' if self.alike else 'unlike'} rows on {self.rows}"
+        return (
+            f"With {rows} and {f'the batch on {self.batch}' if self.batch else 'no batch device'}"
+        )
+
+    @property
+    def teams(self) -> Teams:
+        padding = 0 if self.alike else 2
+        return solo(2, device=self.rows), solo(3, padding=padding, device=self.rows)
+
+    @property
+    def leaves_the_cpu(self) -> bool:
+        return {self.batch or self.rows, self.rows} != {"cpu"}
+
+
+def other_device(bench: Bench) -> str:
+    from vecspec.spec.probes.tensordict import streams
+
+    asked_for = bench.rig.settings.device
+    return "meta" if asked_for == "cpu" else streams.gpu(asked_for).device
+
+
+def require_device_parameter(bench: Bench) -> None:
+    if not bench.rig.source.takes_device:
+        raise Unsupported("needs a target with a `device` parameter")
+
+
+def _cells(bench: Bench, other: str) -> list[Cell]:
+    places = itertools.product((other, "cpu"), (other, None, "cpu"), (True, False))
+    cells = [Cell(batch, rows, alike) for rows, batch, alike in places]
+    if other == "meta":  # nothing can be copied from there
+        cells = [cell for cell in cells if (cell.rows, cell.batch) != ("meta", "cpu")]
+        cells = [cell for cell in cells if cell.alike or cell.leaves_the_cpu]
+    if bench.traits.rows is Rows.GYMNASIUM:
+        return [cell for cell in cells if cell.rows == "cpu"]
+    if bench.traits.rows is Rows.BOTH and other == "meta":
+        return [c for c in cells if c.rows == "cpu" or c == Cell(None, "meta")]
+    return cells
+
+
+def each_kind_of_call(run: TeamRun) -> Iterator[None]:
+    """Make each kind of call, and yield after it."""
+    calls: list[Callable[[], object]] = [run.reset, run.step]
+    calls += [lambda: run.reset({(): [False, True]}), *[run.step_and_maybe_reset] * 3]
+    if hasattr(run.env, "rollout"):
+        calls += [lambda: run.rollout(4, stop=True), lambda: run.rollout(4, stop=False)]
+    for call in calls:
+        call()
+        yield
+
+
+def for_each_cell(
+    bench: Bench, check: Callable[[TeamRun, Cell], None], wanted: Callable[[Cell], bool]
+) -> None:
+    """Run a check of placement. It passes only if it was made with a second device."""
+    other, refusal = other_device(bench), None
+    for cell in filter(wanted, _cells(bench, other)):
+        try:
+            with opened(bench, cell.teams, device=cell.batch) as run:
+                check(run, cell)
+        except SubjectRaised as raised:
+            if other == "meta" and cell.leaves_the_cpu:
+                refusal = refusal or raised
+            elif not _refuses_unlike_rows(cell, raised):
+                _require_control(bench, cell)
+                raise
+        else:
+            bench.required |= cell.leaves_the_cpu
+    if bench.required:
+        return
+    if refusal:
+        raise NotRun(f"needs CUDA, as the subject does not take `meta`: {refusal}")
+    raise Unsupported("needs TensorDict sub-envs, since Gymnasium ones are always on the CPU")
+
+
+def _refuses_unlike_rows(cell: Cell, raised: SubjectRaised) -> bool:
+    return not cell.alike and raised.in_construction
+
+
+def _require_control(bench: Bench, cell: Cell) -> None:
+    """A fault that also shows with everything on the CPU is another clause's."""
+    lines, plain = bench.lines, Cell("cpu", "cpu", cell.alike)
+    with sound(bench, plain.teams, device="cpu") as run:
+        use_every_call(run)
+    bench.lines = lines
+
+
+def require_transfers(bench: Bench, *, racing: bool) -> None:
+    """Compare with the model wherever data crosses to or from a GPU, or stays on one."""
+    from vecspec.spec.clauses.device.races import race
+    from vecspec.spec.probes.tensordict import streams
+
+    gpu = streams.gpu(bench.rig.settings.device)
+    require_device_parameter(bench)
+
+    def trial(cell: Cell, racing: bool, aside: bool = False) -> TeamRun:
+        teams = cell.teams
+        if cell.rows != "cpu" or bench.traits.rows is not Rows.GYMNASIUM:
+            late = racing and cell.rows != "cpu"
+            teams = [replace(team, extras=_EXTRAS, late=late) for team in teams]
+        with (
+            opened(bench, teams, device=cell.batch) as run,
+            gpu.aside() if aside else nullcontext(),
+        ):
+            race(run, gpu) if racing else use_every_call(run)
+        return run
+
+    cells = [cell for cell in _cells(bench, gpu.device) if cell.batch and cell.leaves_the_cpu]
+    for cell, aside in itertools.product(cells, (False, True) if racing else (False,)):
+        try:
+            run = trial(cell, racing, aside)
+        except SubjectRaised as raised:
+            if _refuses_unlike_rows(cell, raised):
+                continue
+            _require_control(bench, cell)
+            raise
+        if (found := run.divergence) is not None:
+            _require_control(bench, cell)
+            if racing and (idle := trial(cell, False).divergence):
+                raise NotExercised(f"it is wrong on an idle stream as well: {idle.message}")
+            bench.lines = run.lines[: found.tick + 1].copy
+            stream = f", on a busy {'side' if aside else 'default'} stream" if racing else ""
+            bench.fail(f"{cell}{stream}, {found.message}.", found.row)
+        bench.required = True

@@ -1,0 +1,3 @@
+"""heterogeneous: each row is an env of its own."""
+
+SECTIONS = ("rows", "teams")

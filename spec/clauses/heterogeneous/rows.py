@@ -1,0 +1,229 @@
+"""heterogeneous: rows that differ from one another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from vecspec.spec.bench import Bench
+from vecspec.spec.blame import Channel, Feature, Situation, on
+from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.witnesses import tour
+from vecspec.spec.closed import masks, neighbours, runs, single_env, streams
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.neighbours import Disturbance
+from vecspec.spec.closed.relation import if_possible, unless_broken
+from vecspec.spec.closed.repeating import accuse, compare
+from vecspec.spec.compare import batched_problem
+from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
+from vecspec.spec.probes.layouts import Layout, space_of
+from vecspec.spec.program import Program, Reset, counters, program, steps
+from vecspec.spec.subject import HasSpaces
+from vecspec.spec.traits import Seeding
+from vecspec.spec.values import difference
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+
+UNLIKE: tuple[tuple[Layout, Layout], ...] = (
+    ("long-control", "single"),  # the second would broadcast into the first
+    ("tight", "long-control"),
+    ("uint8", "float64"),
+    ("tight", "wide-control"),  # only the bounds differ
+    ({"a": "tight"}, {"a": "tight", "b": "matrix"}),
+    ({"a": "tight", "b": "tight"}, {"a": "tight", "c": "tight"}),
+    ({"a": "tight", "b": "long-control"}, {"a": "tight", "b": "single"}),
+    ("control", "fine-control"),
+)
+
+
+@clause("heterogeneous/rows-keep-their-own-schedule", MUST)
+class RowsKeepTheirOwnSchedule:
+    """A row steps on undisturbed while another row ends or restarts.
+
+    With step limits of 2 and 3, one row is truncated on every second step and the other on every
+    third. If they restart together, the longer episodes are never seen to their end.
+    """
+
+    answers_for = on(
+        Situation.BESIDE_BOUNDARY,
+        *(Channel.STEPS, Channel.RESTARTS, Channel.ACTION),
+        *(Channel.OBSERVATION, Channel.REWARD, Channel.FLAGS),
+    )
+    witnesses = (
+        program(counters(2, 3, endings=(Ending.TRUNCATED,)), *steps(13)),
+        program(counters(ENDLESS, 1, 5, 2), *steps(8)),
+    )
+
+    @closed(Basis.EXACT)
+    def other_rows_endings_do_not_matter(lab: Lab) -> Divergence | None:
+        if lab.tends:
+            unless_broken(lab, masks.spares)
+        found = neighbours.disturbances(lab)
+        if Disturbance.ENDINGS not in found:
+            runs.endings(lab)
+            raise NotExercised("no two runs differed in the other rows' endings alone")
+        return found[Disturbance.ENDINGS]
+
+
+def _unlike_programs() -> Iterator[Program]:
+    calls = (*steps(4), Reset(rows=(0,)), *steps(2))
+    for index, pair in enumerate(UNLIKE):
+        # The odd row is the last, or the middle one.
+        layouts = (pair[0], pair[index % 2], pair[1 - index % 2])
+        yield program([Probe((2 + r,), observation=one) for r, one in enumerate(layouts)], *calls)
+        if index < 4:
+            yield program([Probe((2 + r,), action=one) for r, one in enumerate(layouts)], *calls)
+
+
+@clause("heterogeneous/unlike-rows-are-kept-exactly", MUST, needs=[needs.SAME_OBSERVATIONS])
+class UnlikeRowsAreKeptExactly:
+    """Rows that differ in shapes, dtypes, keys or bounds are kept exactly, or refused.
+
+    A subject that sizes its buffers by the first row broadcasts, casts or drops the data of the
+    others in silence.
+    """
+
+    answers_for = on(
+        Feature.UNLIKE_ROWS,
+        *(Channel.OBSERVATION, Channel.OBSERVATION_DTYPE, Channel.FINAL_OBSERVATION),
+        *(Channel.ACTION, Channel.ACTION_DTYPE),
+    )
+    witnesses = tuple(_unlike_programs())
+
+
+@clause("heterogeneous/refusal-comes-at-construction", SHOULD, needs=[needs.SAME_OBSERVATIONS])
+class RefusalComesAtConstruction:
+    """A subject that cannot batch unlike rows says so at construction.
+
+    A shape error from the middle of a later call does not tell the user that the rows differ.
+    """
+
+    answers_for = on(Feature.UNLIKE_ROWS, Channel.RAISED)
+    witnesses = tuple(_unlike_programs())
+
+
+@clause("heterogeneous/declared-spaces-cover-every-row", SHOULD, needs=[needs.SAME_ACTIONS])
+class DeclaredSpacesCoverEveryRow:
+    """A subject that accepts rows with different action spaces does not declare the first row's
+    for all.
+
+    The policy is built from the declaration, and would never give the others their whole range.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        for pair in (("tight", "wide-control"), ("discrete-start", "discrete-large")):
+            witness = program([Probe(action=layout) for layout in pair], *steps(1))
+            tried = bench.run(witness)
+            if tried and Situation.CONSTRUCTION in tried.situations:
+                bench.required = True  # refused
+            elif tried and tried.finished:
+                with bench.open(witness.probes) as run:
+                    if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
+                        raise Unsupported("no Gymnasium spaces are declared")
+                    with bench.rig.calling("reading the spaces"):
+                        declared = run.subject.spaces()
+                    first, second = map(space_of, pair)
+                    whole = declared.action
+                    alike = whole is None or not batched_problem(first, whole, len(run.probes))
+                    message = f"Row 1 acts in {second}, and only {first} is declared."
+                    bench.require(not (alike and declared.single_action == first), message)
+
+
+@clause("heterogeneous/any-width-is-accepted", SHOULD)
+class AnyWidthIsAccepted:
+    """A batch may have any number of rows, from one up.
+
+    One row is for evaluation and debugging, and the others rarely divide evenly among workers.
+    """
+
+    answers_for = on(Situation.CONSTRUCTION, Channel.RAISED)
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        for width in sorted({bench.width(width) for width in (*range(1, 14), 16, 17)}):
+            bench.judge(tour(width))
+        for width, length in ((14, 7), (15, 7), (32, 7), (33, 7), (65, 7), (258, 4)):
+            wide = tour(bench.width(width))
+            bench.judge(wide.with_calls(wide.calls[:length]))
+        if bench.profile.declared.width_multiple is None and bench.width(3) != 3:
+            bench.judge(program(counters(2, 2, 2)), padded=False)
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def other_widths_can_be_built(lab: Lab) -> Divergence | None:
+        if lab.rig.settings.num_envs:
+            raise NotExercised("--num-envs fixes the width")
+        undeclared = (
+            lab.rig.profile.declared.width_multiple is None and lab.traits.width_multiple != 1
+        )
+        for width in [3] if undeclared else neighbours.widths(lab):
+            neighbours.at_width(lab, width)
+        return None
+
+
+@clause(
+    "heterogeneous/row-ignores-its-neighbours",
+    MUST,
+    needs=[needs.SEEDS, needs.ROW_STREAMS, needs.SAME_OBSERVATIONS, needs.SAME_REWARDS],
+)
+class RowIgnoresItsNeighbours:
+    """A row's results do not depend on the other rows, nor on how many there are.
+
+    Otherwise a result cannot be repeated with another batch width or number of workers.
+    """
+
+    @driven(Basis.EXACT)
+    def check(bench: Bench) -> None:
+        own = Probe((3, 2))
+        seen: dict[str, Any] = {}
+        count = 8 if bench.traits.restarts else 1  # explicit resets would shift the calls
+        for name, others in {
+            "beside one endless row": counters(ENDLESS),
+            "beside six rows with short episodes": counters(1, 2, 3, 1, 4, 2),
+        }.items():
+            run = bench.run(program([own, *others], *steps(count)))
+            if not run or not run.finished:
+                return
+            rows = [record.results[0] for record in run.records]
+            seen[name] = [row and (row.observation, row.reward) for row in rows]
+            bench.lines = run.lines
+        (first, alone), (second, crowded) = seen.items()
+        for number, pair in enumerate(zip(alone, crowded, strict=True), 1):
+            context = f"At call {number}, row 0 {second} is not as it is {first}"
+            bench.require_no(difference(*pair), context, row=0)
+
+    @closed(Basis.EXACT)
+    def other_rows_actions_do_not_matter(lab: Lab) -> Divergence | None:
+        breach = neighbours.disturbances(lab)[Disturbance.ACTIONS]
+        if breach or lab.traits.seeding is not Seeding.OFFSET or not lab.traits.closed:
+            return breach
+        unless_broken(lab, neighbours.undisturbed)
+        main = runs.main(lab)
+        for width in neighbours.widths(lab):
+            # One width is followed through whole episodes, with the main run's last row not last.
+            whole = width == streams.other_width(lab) and not lab.traits.slow_start
+            steps = [len(runs.opening(lab)) - 1] * whole
+            if other := if_possible(neighbours.at_width, lab, width, *steps):
+                # Rows that are unlike may get their parameters by their place in the batch.
+                alike = streams.seeds_by_offset(lab) and not lab.rig.settings.policy
+                rows = other.rows[: len(main.rows)] if alike else lab.team_of(0)
+                found = [] if lab.rig.settings.policy else compare(lab, main, other, rows)
+                context = f"compared with the same row in a batch of {main.num_envs}"
+                if breach := accuse(lab, main, other, found, context):
+                    return breach
+        return None
+
+
+@clause("heterogeneous/row-equals-the-single-env", MUST, needs=[needs.CLOSED])
+class RowEqualsTheSingleEnv:
+    """Given its seed and actions, each row returns what the single env of `--against` returns.
+
+    A batched rewrite of an env is a second implementation. Relations between its own runs cannot
+    show a mistake that it makes in every row alike.
+    """
+
+    @closed(Basis.SINGLE_ENV)
+    def relation(lab: Lab) -> Divergence | None:
+        if not lab.rig.settings.against:
+            raise Unsupported("needs --against, the constructor of the single env")
+        return single_env.disagreement(lab)

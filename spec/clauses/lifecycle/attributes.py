@@ -1,0 +1,112 @@
+"""lifecycle: attributes and methods of the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from vecspec.spec.bench import Bench, Run
+from vecspec.spec.clause import MUST, clause, driven
+from vecspec.spec.clauses.lifecycle.attempts import try_step
+from vecspec.spec.probes.counters import Probe
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
+from vecspec.spec.program import Reset, Step
+from vecspec.spec.subject import ForwardsCalls, HasAttributes, SetsAttributes
+from vecspec.spec.values import difference, snapshot
+from vecspec.spec.verdicts import Basis, SubjectRaised, Unsupported
+
+_FIVE = (Probe(),) * 5
+
+
+def _forwarding(bench: Bench, run: Run) -> HasAttributes:
+    if not isinstance(run.subject, HasAttributes):
+        raise Unsupported("attributes are not forwarded")
+    bench.play(run, Reset(seed=11))
+    return run.subject
+
+
+@contextmanager
+def _if_offered(bench: Bench, label: str) -> Iterator[None]:
+    """An abstract base class forces these methods on a subject that has no use for them."""
+    try:
+        with bench.rig.calling(label):
+            yield
+    except SubjectRaised as raised:
+        if isinstance(raised.error, NotImplementedError):
+            raise Unsupported(str(raised)) from None
+        raise
+
+
+@clause("lifecycle/attribute-reads-keep-row-order", MUST)
+class AttributeReadsKeepRowOrder:
+    """Reading an attribute gives each row's current value, in row order.
+
+    Values in order of arrival, or from a cache, are matched with the wrong rows.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        with bench.open(_FIVE) as run:
+            subject, rows = _forwarding(bench, run), range(len(run.probes))
+            for count in (1, 2):
+                bench.play(run, Step())
+                with _if_offered(bench, "get_attr"):
+                    seen = [list(subject.get_attr(name)) for name in ("setting", "steps_taken")]
+                expected = [
+                    [f"setting of row {row}" for row in rows],
+                    [s.step for s in run.judge.states],
+                ]
+                if not run.judge.lost:
+                    context = f"Reading `setting` and `steps_taken` after step {count}"
+                    bench.require_no(difference(expected, snapshot(seen)), context)
+
+
+class _Reporter(ProbeEnv):
+    def step(self, action: Any) -> Any:
+        self.record(f"holds {self.setting!r}")
+        return super().step(action)
+
+
+@clause("lifecycle/attribute-writes-reach-each-row", MUST)
+class AttributeWritesReachEachRow:
+    """Writing an attribute gives each sub-env its own value.
+
+    A curriculum sets each row's difficulty in this way. A write that lands on a copy or on
+    another row changes nothing, in silence.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        with bench.open(_FIVE, _Reporter) as run:
+            if not isinstance(subject := run.subject, SetsAttributes):
+                raise Unsupported("attributes cannot be written")
+            bench.play(run, Reset(seed=11))
+            values = [f"value {row}" for row in range(len(run.probes))]
+            with _if_offered(bench, "set_attr"):
+                subject.set_attr("setting", list(values))
+            try_step(run)
+            for event, _, state in run.entries():
+                if event.startswith("holds"):
+                    message = f"Row {state.row} was given {values[state.row]!r}, and {event}."
+                    bench.require(event == f"holds {values[state.row]!r}", message)
+
+
+@clause("lifecycle/calls-reach-each-row", MUST)
+class CallsReachEachRow:
+    """A forwarded call reaches every row with its arguments, and the answers come in row order.
+
+    Action masks and goals are fetched in this way.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        with bench.open(_FIVE) as run:
+            if not isinstance(subject := run.subject, ForwardsCalls):
+                raise Unsupported("calls are not forwarded")
+            bench.play(run, Reset(seed=11))
+            with _if_offered(bench, "call('answer', 4, second='x')"):
+                seen = list(subject.call("answer", 4, second="x"))
+            rows = enumerate(run.probes)
+            expected = [ProbeEnv(probe, row).answer(4, second="x") for row, probe in rows]
+            bench.require_no(difference(expected, snapshot(seen)), "call('answer', 4, second='x')")

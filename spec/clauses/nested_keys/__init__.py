@@ -1,0 +1,3 @@
+"""nested-keys: every value reaches its row and its key intact."""
+
+SECTIONS = ("spaces", "values", "declarations", "teams")

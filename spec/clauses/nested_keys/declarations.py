@@ -1,0 +1,131 @@
+"""nested-keys: the spaces that a subject declares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from vecspec.spec.bench import Bench, Run
+from vecspec.spec.blame import Channel
+from vecspec.spec.clause import MUST, clause, closed, driven
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.witnesses import (
+    on_layouts,
+)
+from vecspec.spec.closed.audited import audited_runs
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Aspect
+from vecspec.spec.closed.relation import audited
+from vecspec.spec.compare import batched_problem, outside
+from vecspec.spec.probes.layouts import Layout, space_of
+from vecspec.spec.subject import DeclaredSpaces, HasSpaces
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+
+_LAYOUTS: tuple[tuple[Layout, Layout], ...] = (
+    ("stamp", "control"),
+    ("image", "discrete-start"),
+    ({"z": "tight", "a": "discrete-start"}, {"move": "tight", "pick": "multi-discrete"}),
+)
+
+
+def _declared(bench: Bench, run: Run) -> DeclaredSpaces:
+    if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
+        raise Unsupported("no Gymnasium spaces are declared")
+    with bench.rig.calling("reading the spaces"):
+        return run.subject.spaces()
+
+
+def _each_run(bench: Bench) -> Iterator[tuple[Run, DeclaredSpaces]]:
+    """Finished runs on several layouts, each with the spaces that its instance declared."""
+    for observation, action in _LAYOUTS:
+        run = bench.run(on_layouts(observation, action))
+        if run and run.finished:
+            with bench.open(run.probes) as unused:
+                declared = _declared(bench, unused)
+            bench.lines = run.lines
+            yield run, declared
+    if not bench.required:
+        raise NotExercised("another fault got in the way")
+
+
+@clause("nested-keys/outputs-lie-in-declared-spaces", MUST)
+class OutputsLieInDeclaredSpaces:
+    """Observations, final ones included, lie in the spaces that the subject declares.
+
+    Networks and buffers are built from the declaration.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        for run, declared in _each_run(bench):
+            if run.judge.divergences.keys() & {Channel.OBSERVATION, Channel.OBSERVATION_DTYPE}:
+                continue  # wrong values are another clause's
+            judged = Channel.FINAL_OBSERVATION not in run.judge.divergences
+            for number, record in enumerate(run.records, 1):
+                if declared.observation is not None and None not in record.results:
+                    problem = outside(declared.observation, record.copied["observations"])
+                    bench.require_no(problem, f"At call {number}, the batch of observations")
+                for row, seen in enumerate(record.results):
+                    values = (
+                        (seen.observation, seen.final_observation if judged else None)
+                        if seen
+                        else ()
+                    )
+                    for name, value in zip(
+                        ("observation", "final observation"), values, strict=False
+                    ):
+                        if value is not None:
+                            problem = outside(declared.single_observation, value)
+                            bench.require_no(problem, f"At call {number}, the {name} of row {row}")
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def observations_lie_in_their_space(lab: Lab) -> Divergence | None:
+        return audited(Aspect.SPACE, audited_runs(lab))
+
+
+@clause("nested-keys/batched-spaces-match-single-spaces", MUST)
+class BatchedSpacesMatchSingleSpaces:
+    """The single spaces are those of the sub-envs, and each batched space is one of them per row.
+
+    Random actions are drawn from the batched space, and policies are sized by the single one.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        for run, declared in _each_run(bench):
+            bench.lines = list
+            first = run.probes[0]
+            for name, layout, single, batched in (
+                (
+                    "observation",
+                    first.observation,
+                    declared.single_observation,
+                    declared.observation,
+                ),
+                ("action", first.action, declared.single_action, declared.action),
+            ):
+                if not (bench.traits.wrapper or bench.traits.changes_values):
+                    message = (
+                        f"The single {name} space is {single}; the rows have {space_of(layout)}."
+                    )
+                    bench.require(single == space_of(layout), message)
+                elif batched is None:
+                    raise Unsupported(
+                        "a wrapper may change the spaces, and no batched one is declared"
+                    )
+                if batched is not None:
+                    problem = batched_problem(single, batched, len(run.probes))
+                    bench.require_no(problem, f"The batched {name} space")
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def batched_spaces_are_rows_of_single_ones(lab: Lab) -> Divergence | None:
+        spaces = lab.outline.spaces
+        pairs = {
+            "observation": (spaces.single_observation, spaces.observation),
+            "action": (spaces.single_action, spaces.action),
+        }
+        if all(batched is None for _, batched in pairs.values()):
+            raise NotExercised("it declares no batched spaces")
+        for name, (single, batched) in pairs.items():
+            if batched is not None and (problem := batched_problem(single, batched, len(lab.rows))):
+                return Divergence(f"The batched {name} space: {problem}.")
+        return None

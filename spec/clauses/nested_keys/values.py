@@ -1,0 +1,253 @@
+"""nested-keys: rewards, flags and infos."""
+
+from __future__ import annotations
+
+from vecspec.spec.blame import Channel, Feature, Situation, on
+from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.witnesses import (
+    EVERY_ENDING,
+    boundaries,
+    in_lockstep,
+    short_tour,
+)
+from vecspec.spec.closed import masks, neighbours, runs, statistics, streams
+from vecspec.spec.closed.audited import audited_runs
+from vecspec.spec.closed.gaps import Gap, Part, distance
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Aspect, Recording, point_of
+from vecspec.spec.closed.relation import audited, if_possible, unless_broken
+from vecspec.spec.closed.repeating import compare, tolerance
+from vecspec.spec.probes.counters import ENDLESS, Quirk
+from vecspec.spec.program import Reset, counters, program, steps
+from vecspec.spec.values import show
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+
+INFOS = (Channel.INFO, Channel.FINAL_INFO, Channel.RAISED)
+
+
+@clause("nested-keys/rewards-reach-their-row", MUST, needs=[needs.SAME_REWARDS])
+class RewardsReachTheirRow:
+    """Each row's reward is one number: what its sub-env paid at this step, to float32 precision.
+
+    A reward that is misplaced, clipped or rounded changes the task. A subject that scales rewards
+    on purpose declares the trait `changes_rewards`.
+    """
+
+    answers_for = on(Situation.ANY, Channel.REWARD)
+    witnesses = (
+        program(counters(*[ENDLESS] * 3), *steps(6)),
+        # One row is squeezed, and row 10 sorts before row 2.
+        *(program(counters(*[ENDLESS] * width), *steps(2)) for width in (1, 11)),
+        boundaries(quirks=(Quirk.SPARSE_REWARDS,)),
+    )
+
+    @closed(Basis.SINGLE_RUN)
+    def each_row_is_paid_one_number(lab: Lab) -> Divergence | None:
+        return audited(Aspect.REWARD, audited_runs(lab))
+
+
+@clause(
+    "nested-keys/extreme-rewards-keep-their-value",
+    MUST,
+    needs=[needs.SAME_REWARDS, needs.NO_WRAPPER],
+)
+class ExtremeRewardsKeepTheirValue:
+    """A reward keeps its value, however large or small it is within the range of float32.
+
+    Game scores run into the millions and shaping terms into millionths. A guard that clips them,
+    or a float16 buffer, changes the task.
+    """
+
+    answers_for = on(Quirk.EXTREME_REWARDS, Channel.REWARD, Channel.RAISED)
+    witnesses = (boundaries(quirks=(Quirk.EXTREME_REWARDS,)),)
+
+
+@clause(
+    "nested-keys/non-finite-rewards-are-not-hidden",
+    SHOULD,
+    needs=[needs.SAME_REWARDS, needs.NO_WRAPPER],
+)
+class NonFiniteRewardsAreNotHidden:
+    """An infinite or NaN reward arrives as it is, at its own step alone, or raises.
+
+    It is how a user learns that a simulation has diverged. Replaced by a number, it is trained on.
+    """
+
+    answers_for = on(Quirk.NON_FINITE_REWARDS, Channel.REWARD)
+    witnesses = (Witness(boundaries(quirks=(Quirk.NON_FINITE_REWARDS,)), refusal_passes=True),)
+
+
+@clause(
+    "nested-keys/mixed-scalars-keep-their-value",
+    MUST,
+    needs=[needs.SAME_REWARDS, needs.GYMNASIUM_ROWS],
+)
+class MixedScalarsKeepTheirValue:
+    """Rewards and flags keep their value when the rows return them as different types.
+
+    One sub-env pays the integer 0 and the next 0.5. If the first row picks the dtype, the
+    fraction is lost.
+    """
+
+    answers_for = on(Quirk.MIXED_SCALARS)
+    witnesses = (boundaries(quirks=(Quirk.MIXED_SCALARS,), endings=EVERY_ENDING),)
+
+
+@clause("nested-keys/flags-are-boolean", SHOULD, needs=[needs.BOOLEAN_FLAGS])
+class FlagsAreBoolean:
+    """Done flags have a boolean dtype.
+
+    With integers, `~done` is never zero, and `observations[done]` picks rows 0 and 1.
+    """
+
+    answers_for = on(Situation.ANY, Channel.FLAG_DTYPE)
+    witnesses = (short_tour(),)
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def flags_have_a_boolean_dtype(lab: Lab) -> Divergence | None:
+        return audited(Aspect.FLAG_DTYPE, [runs.main(lab)])
+
+
+def _beyond_luck(lab: Lab, main: Recording, other: Recording, tick: int, row: int) -> bool:
+    """With one stream, an info may show a draw that no observation has shown yet."""
+    if not streams.is_random(lab):  # or that none ever shows, so that its stream is unknown
+        reseeded = lab.play([Reset(lab.seed + 1000), *main.script[1:]])
+        infos = (point_of(run.at(tick, row).info) for run in (main, reseeded))
+        return not distance(*infos)
+    gap = Gap(tick, row, Part.OBSERVATION, "", 0.0)
+    return bool(streams.beyond_luck(lab, main, other, [gap])) or (
+        streams.positions_tell(lab) and streams.in_step(lab, main, other, tick)
+    )
+
+
+def _per_row(run: Recording, tick: int, key: str) -> bool:
+    """Summaries of the batch are not, nor are entries that only some rows' flags make valid."""
+    values = [seen.info.get(key) for seen in run.frames[tick].rows]
+    final = str(key).lstrip("_").startswith(("final", "terminal"))
+    dense = not isinstance(values[0], dict) and not final
+    return dense and len({point_of(value).tobytes() for value in values if value is not None}) > 1
+
+
+def _repeats(lab: Lab, run: Recording, tick: int, row: int, key: str) -> bool:
+    """A time or an address differs from run to run anyway."""
+    again = lab.play(run.script, tag="again").at(tick, row).info
+    return not distance(point_of(run.at(tick, row).info[key]), point_of(again.get(key)))
+
+
+@clause("nested-keys/infos-reach-their-row", MUST, needs=[needs.INFOS])
+class InfosReachTheirRow:
+    """The info of each reset and step reaches its row with its values.
+
+    Action masks, costs and success flags travel in infos.
+    """
+
+    answers_for = on(Situation.ANY, Channel.INFO)
+    witnesses = (short_tour(),)
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def infos_follow_their_own_row(lab: Lab) -> Divergence | None:
+        """An entry that differs from row to row must not change with other rows' actions."""
+        unless_broken(lab, neighbours.undisturbed)
+        main, allowed, compared = runs.main(lab), tolerance(lab), False
+        for kept in streams.kept_teams(lab):
+            other, row = streams.beside_others(lab, kept), kept[0]
+            parted = [gap.tick for gap in compare(lab, main, other, kept)]
+            for tick in range(min([len(other.frames), len(main.frames), *parted])):
+                ours, theirs = main.at(tick, row).info, other.at(tick, row).info
+                for key in (key for key in ours if key in theirs and _per_row(main, tick, key)):
+                    compared = True
+                    if distance(point_of(ours[key]), point_of(theirs[key])) <= allowed:
+                        continue
+                    if not _beyond_luck(lab, main, other, tick, row):
+                        raise NotExercised("its rows share a stream, whose draws show in the infos")
+                    if _repeats(lab, main, tick, row, key) and _repeats(lab, other, tick, row, key):
+                        message = (
+                            f"when only the other rows got other actions, info[{key!r}] went from "
+                            f"{show(ours[key])} to {show(theirs[key])}"
+                        )
+                        return other.breach(tick, row, message)
+        if not compared:
+            raise NotExercised("no info differs from row to row")
+        return None
+
+
+@clause("nested-keys/infos-keep-nesting-and-presence", MUST, needs=[needs.INFOS])
+class InfosKeepNestingAndPresence:
+    """An info key that only some rows give, nested or not and of any type, is present for them.
+
+    Rare events are reported in this way, and a value of 0 is not an absent one.
+    """
+
+    answers_for = on(Quirk.SPARSE_INFOS, *INFOS)
+    witnesses = (boundaries(quirks=(Quirk.SPARSE_INFOS,)),)
+
+
+@clause("nested-keys/mixed-infos-keep-their-value", MUST, needs=[needs.INFOS])
+class MixedInfosKeepTheirValue:
+    """An info value is kept when other rows give the same key as another numeric type.
+
+    If the first row picks the dtype, its integer 0 turns the next row's 0.75 into 0.
+    """
+
+    answers_for = on(Quirk.MIXED_INFOS, *INFOS)
+    witnesses = (boundaries(quirks=(Quirk.MIXED_INFOS,)), in_lockstep(quirks=(Quirk.MIXED_INFOS,)))
+
+
+@clause("nested-keys/infos-do-not-outlive-their-step", MUST, needs=[needs.INFOS])
+class InfosDoNotOutliveTheirStep:
+    """A row shows no key of a sub-env's info unless its own sub-env gave it at this call.
+
+    A key that lingers, or a presence mask that is set for every row, counts one event many times.
+    """
+
+    answers_for = on(Situation.ANY, Channel.STALE_INFO)
+    witnesses = (short_tour(quirks=(Quirk.SPARSE_INFOS,)), boundaries())
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED, needs.STATISTICS)
+    def statistics_go_with_their_ending(lab: Lab) -> Divergence | None:
+        runs.endings(lab, followed=1)
+        return statistics.lingering(runs.main(lab))
+
+
+@clause("nested-keys/episode-statistics-agree", MUST, needs=[needs.STATISTICS])
+class EpisodeStatisticsAgree:
+    """The length and return in `info["episode"]` are those of the episode that just ended.
+
+    Learning curves are drawn from them.
+    """
+
+    answers_for = on(Situation.ANY, Channel.STATISTICS)
+    witnesses = (
+        boundaries(endings=EVERY_ENDING),
+        program(counters(3, 4), *steps(2), Reset(), *steps(6)),
+    )
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def statistics_agree_with_the_rewards(lab: Lab) -> Divergence | None:
+        scaled = statistics.rewards_are_scaled(lab)
+        if breach := statistics.disagreement(lab, runs.main(lab), scaled):
+            return breach
+        return if_possible(statistics.disagreement, lab, masks.with_reset(lab, Reset()), scaled)
+
+
+@clause(
+    "nested-keys/episode-statistics-survive-a-mask",
+    MUST,
+    needs=[needs.STATISTICS, needs.PARTIAL_RESET],
+)
+class EpisodeStatisticsSurviveAMask:
+    """A masked reset restarts the length and return of the chosen rows, and of no other.
+
+    A recorder that does not see the mask starts every row's count again, and reports short
+    episodes that never happened.
+    """
+
+    answers_for = on(Feature.SPARING_MASK, Channel.STATISTICS)
+    witnesses = (program(counters(3, 4), *steps(2), Reset(rows=(0,)), *steps(6)),)
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def statistics_go_on_across_a_mask(lab: Lab) -> Divergence | None:
+        unless_broken(lab, EpisodeStatisticsAgree.statistics_agree_with_the_rewards)
+        _, run = masks.masked_runs(lab)[0]
+        return statistics.disagreement(lab, run, statistics.rewards_are_scaled(lab))

@@ -1,0 +1,3 @@
+"""ownership: who may write to what."""
+
+SECTIONS = ("values", "sharing")

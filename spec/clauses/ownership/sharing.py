@@ -1,0 +1,159 @@
+"""ownership: what instances, sub-envs and rollouts must not share."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from vecspec.spec.bench import Bench
+from vecspec.spec.clause import MUST, clause, closed, driven
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.ownership.values import against_main
+from vecspec.spec.clauses.witnesses import (
+    short_tour,
+)
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.lab import Lab, Session
+from vecspec.spec.closed.repeating import tolerance
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
+from vecspec.spec.probes.layouts import Layout, space_of
+from vecspec.spec.program import Reset, Step, counters, program, steps
+from vecspec.spec.teams.compare import first_divergence
+from vecspec.spec.teams.drills import (
+    NEEDS,
+    PLAIN,
+    sound,
+)
+from vecspec.spec.values import difference
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+
+
+@clause("ownership/instances-are-independent", MUST, needs=[needs.MANY_INSTANCES])
+class InstancesAreIndependent:
+    """Two instances do not affect each other.
+
+    Training and evaluation envs live side by side. State on the class, or a shared buffer with a
+    fixed name, mixes them up.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        others = program(counters(3, 4, 2), Step(), Reset(seed=5), *steps(8))
+        alone = [bench.run(witness) for witness in (short_tour(), others)]
+        if not (alone[0] and alone[1] and alone[0].finished and alone[1].finished):
+            raise NotExercised("another fault got in the way")
+        ours, theirs = alone[0].program(), alone[1].program()
+        with bench.open(ours.probes) as first:
+            bench.play(first, ours.calls[0])
+            with bench.open(theirs.probes) as second:
+                for our_call, their_call in zip(ours.calls[1:-1], theirs.calls, strict=False):
+                    bench.play(second, their_call)
+                    bench.play(first, our_call)
+            bench.play(first, *ours.calls[len(first.records) :])
+            first.check_kept(first.records)
+            for run, control in ((first, alone[0]), (second, alone[1])):
+                bench.lines = run.lines
+                new = [
+                    s
+                    for channel, s in run.judge.divergences.items()
+                    if channel not in control.judge.divergences
+                ]
+                for found in new:
+                    where = (
+                        f"With a second instance in use between the calls, at call {found.tick + 1}"
+                    )
+                    bench.fail(f"{where}: {found.message}.")
+                bench.required = True
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def second_instance_changes_nothing(lab: Lab) -> Divergence | None:
+        tolerance(lab)
+        script = runs.opening(lab)[:60]
+        theirs = [Reset(lab.seed + 1000), *runs.varied(lab, script)[1:]]
+
+        def drive(session: Session) -> None:
+            session.do(script[0])
+            with lab.another() as second:
+                for tick, call in enumerate(script[1:]):
+                    ended = tick and second.recording.frames[-1].ended
+                    second.do(Reset() if lab.stops and ended else theirs[tick])
+                    session.do(call)
+                    if tick == len(script) - 4:
+                        break
+            for call in script[len(session.recording.frames) :]:
+                session.do(call)
+
+        run = lab.record("beside another", drive)
+        context = "with a second instance in use between the calls"
+        if run.error:
+            return run.breach(len(run.frames) - 1, None, f"{context}, {run.error.message[:-1]}")
+        return against_main(lab, run, context)
+
+
+@clause("ownership/sub-env-metadata-is-not-mutated", MUST, needs=[needs.GYMNASIUM_ROWS])
+class SubEnvMetadataIsNotMutated:
+    """A subject does not write to the metadata of its sub-envs.
+
+    That dict belongs to their class. An autoreset mode that is written there changes what every
+    other batch of the same env declares.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        before = copy.deepcopy(ProbeEnv.metadata)
+        with bench.open(counters(3, 3)) as run:
+            bench.play(run, Reset(seed=11), Step())
+            bench.require_no(
+                difference(before, ProbeEnv.metadata), "The sub-envs' metadata changed"
+            )
+
+
+class _SpaceAuditor(ProbeEnv):
+    def step(self, action: Any) -> Any:
+        given = {"observation": self.probe.observation, "action": self.probe.action}
+        for name, layout in given.items():
+            space, new = getattr(self, f"{name}_space"), space_of(layout)
+            intact = space == new and repr(space) == repr(new)
+            self.record("intact" if intact else f"its {name} space is now {space}, not {new}")
+        return super().step(action)
+
+
+@clause("ownership/sub-env-spaces-are-not-mutated", MUST, needs=[needs.GYMNASIUM_ROWS])
+class SubEnvSpacesAreNotMutated:
+    """A subject does not write to the spaces of its sub-envs.
+
+    Sub-envs clip and sample by their spaces, which are often shared by the whole class.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        nested: Layout = {"b": "tight", "a": "discrete-start"}
+        for probes in (counters(3, 3), counters(3, 3, observation=nested, action=nested)):
+            if bench.judge(program(probes, Step())):
+                with bench.open(probes, _SpaceAuditor) as run:
+                    bench.play(run, Reset(seed=11))
+                    run.attempt("step", lambda: run.subject.step(run.actions()))
+                    for event, _, state in run.entries():
+                        if event not in ("step", "reset", "close"):
+                            bench.require(event == "intact", f"Row {state.row} says that {event}.")
+
+
+@clause("ownership/rollouts-stay-put", MUST, needs=[*NEEDS, needs.OWNED_RESULTS])
+class RolloutsStayPut:
+    """A later rollout does not change one that was returned before.
+
+    If both are written into one buffer, a list of rollouts holds the last one many times.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        from vecspec.spec.probes.tensordict.leaves import by_row
+
+        with sound(bench, PLAIN) as run:
+            for stop in (False, True):
+                kept = run.rollout(4, stop=stop).data
+                before = by_row(kept)
+                run.rollout(4, stop=stop)
+                if found := first_divergence(before, by_row(kept), "the rollout before it"):
+                    bench.fail(f"After the last call, {found.message}.", found.row)
+        bench.required = True

@@ -1,0 +1,172 @@
+"""reset: how a step advances a row, and how an episode ends."""
+
+from __future__ import annotations
+
+from vecspec.spec.blame import Channel, Feature, Situation, on
+from vecspec.spec.clause import MUST, clause, closed
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
+from vecspec.spec.closed import (
+    finals,
+    landmarks,
+    neighbours,
+    restarts,
+    runs,
+)
+from vecspec.spec.closed.episodes import by_appearance, flags_clear
+from vecspec.spec.closed.gaps import distance
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Aspect, Recording
+from vecspec.spec.closed.relation import audited, if_possible, unless_broken
+from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
+from vecspec.spec.program import counters, program, steps
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+
+ENDING = (Situation.ENDING_NEXT_STEP, Situation.ENDING_DISABLED, Situation.RESTARTING)
+
+
+def _frozen_row(run: Recording) -> Divergence | None:
+    pairs = list(zip(run.frames, run.frames[1:], strict=False))
+    moves = [
+        sum(bool(distance(a.rows[row].point, b.rows[row].point)) for a, b in pairs)
+        for row in run.rows
+    ]
+    lively = [count for count in moves if count]
+    if len(pairs) >= 8 and lively and 0 in moves and min(lively) >= 0.9 * len(pairs):
+        message = f"in {len(pairs)} steps its observation never changed, and the others' always did"
+        return run.breach(len(pairs), moves.index(0), message)
+    return None
+
+
+@clause("reset/step-advances-each-row-once", MUST)
+class StepAdvancesEachRowOnce:
+    """A step advances each live row exactly once.
+
+    A row that is skipped or stepped twice returns a transition that its action did not cause.
+    """
+
+    answers_for = on(Situation.ANY, Channel.STEPS, Channel.RAISED)
+    witnesses = (program(counters(*[ENDLESS] * 3), *steps(5)),)
+
+    @closed(Basis.APPEARANCE, needs.CLOSED)
+    def no_row_stands_still(lab: Lab) -> Divergence | None:
+        wider = (if_possible(neighbours.at_width, lab, width) for width in neighbours.widths(lab))
+        return next(filter(None, map(_frozen_row, filter(None, [runs.main(lab), *wider]))), None)
+
+
+@clause("reset/episode-ends-when-row-says", MUST)
+class EpisodeEndsWhenRowSays:
+    """A row's flags are its sub-env's, and its episode ends exactly when they say so.
+
+    A learner bootstraps after truncation and not after termination. A flag that is lost, swapped,
+    late or invented gives it a wrong target.
+    """
+
+    answers_for = on(Situation.ANY, Channel.FLAGS, Channel.RESTARTS)
+    witnesses = (
+        boundaries(endings=EVERY_ENDING),
+        # Counters overflow and hidden limits strike only in long episodes, or after many.
+        program(counters((1030, 2)), *steps(1034)),
+        program(counters(1, 130), *steps(277)),
+    )
+
+    @closed(Basis.APPEARANCE, needs.CLOSED)
+    def endings_are_flagged(lab: Lab) -> Divergence | None:
+        if breach := audited(Aspect.FLAG_SHAPE, [runs.main(lab)]):
+            return breach
+        if breach := if_possible(by_appearance, lab, landmarks.silent_restart):
+            return breach
+        runs.endings(lab)
+        return None
+
+
+@clause("reset/either-flag-ends-episode", MUST, needs=[needs.AUTORESET])
+class EitherFlagEndsEpisode:
+    """Truncation restarts a row just as termination does, and so do both together.
+
+    A subject that looks at one flag steps a timed-out row past its end for ever.
+    """
+
+    answers_for = on(Feature.TRUNCATION, Channel.STEPS, Channel.RESTARTS)
+    probes = [Probe((2,), (Ending.TRUNCATED,)), Probe((3,), (Ending.BOTH,))]
+    witnesses = (program(probes, *steps(9)),)
+
+    @closed(Basis.APPEARANCE, needs.CLOSED)
+    def every_kind_of_ending_restarts(lab: Lab) -> Divergence | None:
+        return restarts.one_flag_only(lab)
+
+
+@clause("reset/both-flags-arrive", MUST, needs=[needs.BOTH_FLAGS])
+class BothFlagsArrive:
+    """When a sub-env sets `terminated` and `truncated` together, both arrive.
+
+    An episode may reach its goal on its last allowed step. If truncation hides that, the learner
+    bootstraps from a terminal state.
+    """
+
+    answers_for = on(Situation.BOTH_FLAGS, Channel.FLAGS)
+    witnesses = (boundaries(endings=(Ending.BOTH,)),)
+
+
+@clause("reset/done-is-the-union", MUST, needs=[needs.DONE_AND_FLAGS])
+class DoneIsTheUnion:
+    """`done` is set exactly when `terminated` or `truncated` is.
+
+    Code that cuts trajectories reads `done` alone.
+    """
+
+    answers_for = on(Situation.ANY, Channel.DONE)
+    witnesses = (boundaries(endings=EVERY_ENDING),)
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def done_agrees_with_the_flags(lab: Lab) -> Divergence | None:
+        runs.endings(lab)
+        return audited(Aspect.DONE, [runs.main(lab)])
+
+
+def _unpaid_truncations(lab: Lab) -> Divergence | None:
+    run = runs.main(lab)
+    ends = [(e.tick, e.row) for e in runs.endings(lab, run)]
+    # A task may pay nothing for a terminal state. A time limit is no part of the task.
+    cut = [place for place in ends if not run.at(*place).terminated]
+    paid = [new.paid for _, new in landmarks.ordinary_steps(lab, run)]
+    if len(cut) >= 3 and len(paid) >= 20 and all(paid) and not any(run.at(*p).paid for p in cut):
+        return run.breach(*cut[0], "every truncated step pays nothing, and no ordinary step does")
+    if not any(run.at(*place).paid for place in ends):
+        raise NotExercised("no ending step paid anything, which may be the task: use --against")
+    return None
+
+
+@clause("reset/ending-step-keeps-reward", MUST, needs=[needs.SAME_REWARDS])
+class EndingStepKeepsReward:
+    """The step that ends an episode returns that step's reward.
+
+    In many tasks it is the only reward that there is.
+    """
+
+    answers_for = on(ENDING, Channel.REWARD)
+    witnesses = CROSSINGS
+
+    @closed(Basis.APPEARANCE)
+    def truncation_does_not_zero_the_reward(lab: Lab) -> Divergence | None:
+        return by_appearance(lab, _unpaid_truncations)
+
+
+@clause("reset/ending-step-returns-final-observation", MUST, needs=[needs.WAITS_AFTER_END])
+class EndingStepReturnsFinalObservation:
+    """Unless autoreset is same-step, the step that ends an episode returns its final observation.
+
+    The value of a truncated episode is estimated from it.
+    """
+
+    answers_for = (
+        *on(ENDING[:2], Channel.OBSERVATION, Channel.RAISED),
+        *on(Situation.ENDING_NEXT_STEP, Channel.RESTARTS),
+    )
+    witnesses = CROSSINGS
+
+    @closed(Basis.APPEARANCE)
+    def ending_step_shows_the_old_episode(lab: Lab) -> Divergence | None:
+        runs.endings(lab)
+        unless_broken(lab, flags_clear)
+        return by_appearance(lab, finals.implausible)

@@ -1,0 +1,85 @@
+"""reset: what a reset of every row does."""
+
+from __future__ import annotations
+
+from vecspec.spec.blame import Channel, Situation, on
+from vecspec.spec.clause import MUST, clause, closed
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.witnesses import EVERY_ENDING
+from vecspec.spec.closed.episodes import pending_autoreset
+from vecspec.spec.closed.gaps import Part, distance
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.relation import if_possible
+from vecspec.spec.closed.repeating import own_parts
+from vecspec.spec.closed.starts import samples, starts_are_rich, starts_run
+from vecspec.spec.probes.counters import ENDLESS
+from vecspec.spec.program import Reset, Step, counters, program, steps
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+
+CALLS = (Channel.STEPS, Channel.RESTARTS, Channel.RAISED)
+FIRST_STEP = (Channel.STEPS, Channel.RAISED, Channel.OBSERVATION)
+
+
+@clause("reset/full-reset-restarts-every-row", MUST)
+class FullResetRestartsEveryRow:
+    """A full reset restarts every row once, and returns its first observation.
+
+    A row that is skipped carries its old episode on. A row that is reset twice loses an episode,
+    and no longer matches a single env with the same seed.
+    """
+
+    answers_for = (
+        *on((Situation.FIRST_RESET, Situation.FULL_RESET), *CALLS),
+        *on(Situation.FULL_RESET, Channel.OBSERVATION),
+    )
+    calls = (Step(), Reset(), Reset(), *steps(2), Reset(), *steps(3), Reset(), Step())
+    witnesses = (program(counters(2, 3, ENDLESS), *calls, Reset(rows=(1,)), Reset(), Step()),)
+
+    @closed(Basis.APPEARANCE, needs.CLOSED)
+    def every_row_begins_anew(lab: Lab) -> Divergence | None:
+        run, rich = starts_run(lab), if_possible(starts_are_rich, lab)
+        if Part.OBSERVATION not in own_parts(lab):
+            raise NotExercised("running statistics change the observations")
+        ticks = [
+            sample.tick for sample in samples(lab)[1:] if not run.frames[sample.tick - 1].ended
+        ]
+        moved = [
+            [
+                tick
+                for tick in ticks
+                if distance(run.at(tick - 2, row).point, run.at(tick - 1, row).point)
+            ]
+            for row in run.rows
+        ]
+        # A few steps may lead back to a start, and then the next episode may well begin there.
+        seeded = [sample.tick for sample in samples(lab) if sample.seed is not None]
+        known = {seen.point.tobytes() for tick in [0, *seeded] for seen in run.frames[tick].rows}
+        for row, among in enumerate(moved):
+            kept = [
+                t for t in among if not distance(run.at(t - 1, row).point, run.at(t, row).point)
+            ]
+            new = [t for t in kept if rich or run.at(t, row).point.tobytes() not in known]
+            if len(new) >= max(3 if rich else 8, len(among) / 2):
+                return run.breach(kept[0], row, "the reset returned the row's last observation")
+        if not any(moved):
+            raise NotExercised("a first observation cannot be told from a later one")
+        return None
+
+
+@clause("reset/full-reset-cancels-autoreset", MUST, needs=[needs.WAITS_AFTER_END])
+class FullResetCancelsAutoreset:
+    """A full reset cancels any pending autoreset.
+
+    Otherwise the first step after the reset drops its action and restarts the row again, and the
+    learner stores a transition that never happened.
+    """
+
+    answers_for = on(Situation.CANCELLED_BY_RESET, *FIRST_STEP)
+    witnesses = tuple(
+        program(counters(2, 5, 2, endings=EVERY_ENDING), *[*steps(2), reset] * 3, *steps(2))
+        for reset in (Reset(), Reset(seed=3))
+    )
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def first_step_is_a_step(lab: Lab) -> Divergence | None:
+        return pending_autoreset(lab)

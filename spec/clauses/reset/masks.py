@@ -1,0 +1,256 @@
+"""reset: what a masked reset does."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from vecspec.spec.bench import Bench
+from vecspec.spec.blame import Channel, Situation, on
+from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed, driven
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.reset.full import CALLS, FIRST_STEP
+from vecspec.spec.clauses.witnesses import EVERY_ENDING, interleavings
+from vecspec.spec.closed import history, masks, neighbours, reseeding, runs
+from vecspec.spec.closed.gaps import Part, distance
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Aspect, Recording
+from vecspec.spec.closed.relation import first_breach, if_possible, unless_broken
+from vecspec.spec.closed.repeating import Twins, compare, own_parts, repeatability, tolerance
+from vecspec.spec.probes.counters import ENDLESS
+from vecspec.spec.program import Reset, Step, counters, program, steps
+from vecspec.spec.values import difference
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+
+
+def _coupled(lab: Lab) -> Divergence | None:
+    found = neighbours.disturbances(lab)
+    # Where the kit restarts the rows, it is the mask that disturbs their schedule.
+    return found[neighbours.Disturbance.ACTIONS] if lab.tends else neighbours.undisturbed(lab)
+
+
+def _restarts(lab: Lab, trials: list[tuple[masks.Rows, Recording]]) -> Divergence | None:
+    def equals_reset(lab: Lab) -> Divergence | None:
+        tolerance(lab)
+        unless_broken(lab, _coupled, reseeding.unseeded_resets, history.forgets_steps)
+        found = (masks.equals_reset(lab, rows, run) for rows, run in trials)
+        return next(filter(None, found), None)
+
+    return first_breach(lab, partial(masks.looks_restarted, trials=trials), equals_reset)
+
+
+@clause("reset/mask-restarts-chosen-rows", MUST, needs=[needs.PARTIAL_RESET])
+class MaskRestartsChosenRows:
+    """A masked reset restarts each chosen row once, and returns its first observation.
+
+    Otherwise the caller starts a new episode on a row that is still in its old one.
+    """
+
+    answers_for = on(Situation.CHOSEN, *CALLS, Channel.OBSERVATION)
+    masks = [(0,), (3,), (1, 2), (0, 3), (1, 2, 3)]
+    calls = [call for rows in masks for call in (Step(), Reset(rows=rows))]
+    witnesses = (
+        program(counters(*[ENDLESS] * 4), *calls, Reset(rows=(1,)), Step()),
+        program(counters(*[ENDLESS] * 9), Step(), Reset(rows=(8,)), Step()),  # past one byte
+    )
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def chosen_rows_begin_anew(lab: Lab) -> Divergence | None:
+        return _restarts(lab, masks.masked_runs(lab))
+
+
+@clause("reset/mask-spares-other-rows", MUST, needs=[needs.PARTIAL_RESET])
+class MaskSparesOtherRows:
+    """A masked reset leaves the state and random stream of the rows outside the mask as they were.
+
+    Otherwise a live episode is cut short with no done flag, and the learner bootstraps across the
+    cut.
+    """
+
+    answers_for = (
+        *on(Situation.SPARED, Channel.STEPS, Channel.RESTARTS),
+        *on(Situation.AFTER_SPARED, *CALLS, Channel.OBSERVATION, Channel.RESEED),
+    )
+    calls = (Step(), Reset(rows=(1,)), Step(), Reset(seed=4, rows=(0,)), *steps(2))
+    witnesses = (
+        program(counters(9, 7, 11), *calls, Reset(rows=(0, 2)), Step()),
+        Witness(program(counters(9, 7, 11), Step(), Reset(rows=()), Step()), may_refuse=True),
+        interleavings(),
+    )
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def other_rows_go_on(lab: Lab) -> Divergence | None:
+        unless_broken(lab, _coupled)
+        breach = masks.spares(lab)
+        empty = lab.attempt([*runs.opening(lab)[: runs.calm(lab)], Reset(rows=())])
+        if breach is None and empty.error is None:
+            return if_possible(
+                masks.goes_on, lab, masks.with_reset(lab, Reset(rows=())), list(lab.rows)
+            )
+        return breach
+
+
+@clause(
+    "reset/mask-keeps-last-observation", MUST, needs=[needs.PARTIAL_RESET, needs.SAME_OBSERVATIONS]
+)
+class MaskKeepsLastObservation:
+    """Where a masked reset returns a row outside the mask, it returns that row's last observation.
+
+    The policy acts on what the reset returns. A zeroed or older observation gives a live row an
+    action that was chosen for another state.
+    """
+
+    answers_for = on(Situation.SPARED, Channel.OBSERVATION)
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        calls = (Reset(rows=(0,)), *steps(2), Reset(rows=(1,)), Reset(rows=(0,)), Step())
+        run = bench.run(program(counters(5, 7, 2), *calls, Reset(rows=(1,)), Step()))
+        if run and any(None in record.results for record in run.records):
+            raise Unsupported("a masked reset returns only the chosen rows")
+
+    @closed(Basis.SINGLE_RUN)
+    def other_rows_show_their_last_observation(lab: Lab) -> Divergence | None:
+        trials, at = masks.masked_runs(lab), runs.calm(lab)
+        if Aspect.SPARED_ROWS not in trials[0][1].audited:
+            raise Unsupported("a masked reset returns only the chosen rows")
+        if Part.OBSERVATION not in own_parts(lab):
+            raise NotExercised("running statistics change the observations")
+        for rows, run in trials:
+            if breach := run.audited[Aspect.SPARED_ROWS]:
+                return breach
+            for row in (row for row in lab.rows if row not in rows):
+                before, after = run.at(at - 1, row), run.at(at, row)
+                noisy = repeatability(lab).twins is Twins.NOISE and after.point.any()
+                allowed = if_possible(tolerance, lab) or lab.tolerance
+                if distance(before.point, after.point) > allowed:
+                    if noisy:
+                        raise NotExercised("its observations are noisy")
+                    unless_broken(lab, masks.spares)
+                    problem = difference(before.observation, after.observation)
+                    return run.breach(at, row, f"this is not the row's last observation: {problem}")
+        return None
+
+
+def _after_endings(lab: Lab, holds: masks.AfterEnding, followed: int) -> Divergence | None:
+    endings = runs.first_of_each_kind(lab, runs.endings(lab, followed=followed))
+    return next(filter(None, (holds(lab, ending) for ending in endings)), None)
+
+
+@clause("reset/mask-cancels-autoreset", MUST, needs=[needs.PARTIAL_RESET, needs.WAITS_AFTER_END])
+class MaskCancelsAutoreset:
+    """A masked reset cancels the pending autoreset of the rows that it restarts.
+
+    Otherwise such a row is restarted a second time, in place of its first step.
+    """
+
+    answers_for = on(Situation.CANCELLED_BY_MASK, *FIRST_STEP)
+    probes = counters(2, 9, 2, endings=EVERY_ENDING)
+    witnesses = (program(probes, *[*steps(2), Reset(rows=(0, 2))] * 3, *steps(2)),)
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def chosen_rows_step_next(lab: Lab) -> Divergence | None:
+        tolerance(lab)
+        unless_broken(
+            lab,
+            _coupled,
+            MaskRestartsChosenRows.chosen_rows_begin_anew,
+            history.forgets_steps,
+            history.forgets_endings,
+        )
+        return _after_endings(lab, masks.cancels, 0)
+
+
+@clause("reset/mask-keeps-pending-autoreset", MUST, needs=[needs.PARTIAL_RESET, needs.NEXT_STEP])
+class MaskKeepsPendingAutoreset:
+    """A masked reset leaves the pending autoreset of the rows outside the mask in place.
+
+    Otherwise an ended row is stepped past its end.
+    """
+
+    answers_for = on(Situation.AUTORESET_AFTER_SPARED, *CALLS, Channel.OBSERVATION)
+    probes = counters(2, ENDLESS, 2, endings=EVERY_ENDING)
+    witnesses = (
+        program(probes, *[*steps(2), Reset(rows=(1,)), Step()] * 3, Step()),
+        program(counters(2, 2, 2), *steps(2), Reset(rows=(1,)), *steps(2)),
+    )
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def ended_rows_still_restart(lab: Lab) -> Divergence | None:
+        unless_broken(lab, _coupled, masks.spares)
+        return _after_endings(lab, masks.keeps_pending, 1)
+
+
+@clause("reset/full-mask-equals-full-reset", MUST, needs=[needs.PARTIAL_RESET])
+class FullMaskEqualsFullReset:
+    """A mask that is set for every row does what a full reset does.
+
+    A loop that resets its ended rows passes such a mask whenever they all end together.
+    """
+
+    answers_for = on(Situation.FULL_MASK, *CALLS, Channel.OBSERVATION)
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        width = bench.width(3)
+        every = Reset(rows=tuple(range(width)))
+        bench.judge(program(counters(*[2] * width), Step(), every, *steps(2), every, *steps(2)))
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def full_mask_restarts_every_row(lab: Lab) -> Divergence | None:
+        unless_broken(lab, MaskRestartsChosenRows.chosen_rows_begin_anew)
+        lab.complete(masks.try_mask(lab))
+        rows = tuple(lab.rows)
+        masked = masks.with_reset(lab, Reset(rows=rows))
+        if repeatability(lab).comparable and not compare(
+            lab, masks.with_reset(lab, Reset()), masked
+        ):
+            return None
+        # With one stream, resetting row by row gives the same draws to other rows.
+        return _restarts(lab, [(rows, masked)])
+
+
+@clause("reset/empty-mask-is-accepted", SHOULD, needs=[needs.PARTIAL_RESET])
+class EmptyMaskIsAccepted:
+    """A mask that is set for no row is accepted, and does nothing.
+
+    The plainest loop resets its ended rows after every step, and after most steps there are none.
+    """
+
+    answers_for = on(Situation.EMPTY_MASK, Channel.RAISED)
+    witnesses = (
+        program(counters(2, 5), Step(), Reset(rows=()), Step(), Reset(rows=()), *steps(2)),
+    )
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def empty_mask_returns(lab: Lab) -> Divergence | None:
+        lab.complete(masks.try_mask(lab))
+        lab.play([*runs.opening(lab)[: runs.calm(lab)], Reset(rows=())])
+        return None
+
+
+@clause("reset/mask-is-honoured-or-refused", SHOULD)
+class MaskIsHonouredOrRefused:
+    """A subject without partial reset refuses a mask, and does not restart every row in silence.
+
+    Code that was written for a subject with masks would cut every live episode short.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        if not bench.profile.ignores_mask and not bench.traits.partial_reset:
+            raise Unsupported("needs a subject that takes a mask")
+        with bench.open(counters(5, 7, 11)) as run:
+            bench.play(run, Reset(seed=11), Step())
+            run.play(Reset(rows=(1,)))
+            message = "The mask was accepted, and the rows outside it were restarted as well."
+            bench.require(not bench.profile.ignores_mask, message, row=0)
+
+    @closed(Basis.EXACT, needs.CLOSED)
+    def mask_is_not_a_full_reset(lab: Lab) -> Divergence | None:
+        if not lab.rig.profile.ignores_mask and not lab.traits.partial_reset:
+            raise Unsupported("needs a subject that takes a mask")
+        run = lab.complete(masks.try_mask(lab))
+        if not masks.choices(lab):
+            raise NotExercised("there is only one row")
+        message = "the mask was accepted, and this row outside it was restarted as well"
+        return run.breach(runs.calm(lab), 0, message) if lab.rig.profile.ignores_mask else None

@@ -1,0 +1,3 @@
+"""seeding: which random stream each row follows."""
+
+SECTIONS = ("seeds", "streams")

@@ -1,0 +1,192 @@
+"""seeding: what happens to the streams where no seed is given."""
+
+from __future__ import annotations
+
+import pickle
+import random
+import sys
+
+import numpy as np
+
+from vecspec.spec.bench import Bench, TeamRun
+from vecspec.spec.blame import Channel, Situation, on
+from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
+from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.seeding.seeds import (
+    RowsGetDistinctStreams,
+    require_distinct,
+    streams_after,
+)
+from vecspec.spec.clauses.witnesses import boundaries
+from vecspec.spec.closed import reseeding, restarts
+from vecspec.spec.closed.lab import Lab, Session
+from vecspec.spec.closed.relation import unless_broken
+from vecspec.spec.closed.repeating import Twins, repeatability, tolerance
+from vecspec.spec.closed.starts import (
+    record_starts,
+    samples,
+    samples_in,
+)
+from vecspec.spec.probes.tensordict.parts import SEEDED
+from vecspec.spec.program import Reset, Step, counters, program
+from vecspec.spec.teams.drills import (
+    NEEDS,
+    PLAIN,
+    sound,
+)
+from vecspec.spec.traits import Seeding
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+
+
+@clause("seeding/autoreset-continues-the-stream", MUST, needs=[needs.AUTORESET])
+class AutoresetContinuesTheStream:
+    """An autoreset does not seed the row again.
+
+    With the same seed, every episode is the first one. With the next seed, a row repeats its
+    neighbour.
+    """
+
+    answers_for = on(Situation.ANY, Channel.RESEED)
+    witnesses = (boundaries(),)
+
+    @closed(Basis.CHANCE, needs.CLOSED)
+    def autoresets_go_on_drawing(lab: Lab) -> Divergence | None:
+        if breach := reseeding.autoresets(lab) or restarts.breach_of(lab, restarts.Fault.STREAM):
+            return breach
+        if reseeding.match_chance(lab) == 1:
+            raise NotExercised("its episodes all begin alike")
+        return None
+
+
+@clause("seeding/unseeded-reset-continues-the-stream", MUST)
+class UnseededResetContinuesTheStream:
+    """A reset without a seed continues each row's stream.
+
+    A remembered seed replays one episode for ever, and a fresh one makes the run unrepeatable.
+    """
+
+    answers_for = on((Situation.FULL_RESET, Situation.CHOSEN), Channel.RESEED)
+    witnesses = (
+        program(counters(5, 7), Step(), Reset(), Step(), Reset(rows=(1,)), Step(), Reset()),
+    )
+
+    @closed(Basis.CHANCE, needs.CLOSED)
+    def unseeded_resets_go_on_drawing(lab: Lab) -> Divergence | None:
+        breach = reseeding.unseeded_resets(lab)
+        if breach is None and reseeding.match_chance(lab) == 1:
+            raise NotExercised("its episodes all begin alike")
+        return breach
+
+
+@clause("seeding/unseeded-rows-differ", SHOULD, needs=[needs.ROW_STREAMS])
+class UnseededRowsDiffer:
+    """Rows that were never seeded do not share a stream.
+
+    A default seed, or copies of one sub-env, make every row play the same episodes.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        with bench.open(counters(3, 3, 3, 3)) as run:
+            (record,) = bench.play(run, Reset())
+            require_distinct(bench, streams_after(record), "a first reset without a seed")
+
+    @closed(Basis.CHANCE, needs.CLOSED)
+    def unseeded_rows_begin_differently(lab: Lab) -> Divergence | None:
+        if lab.traits.seeding is not Seeding.NONE:
+            unless_broken(lab, RowsGetDistinctStreams.rows_begin_differently)
+        run = record_starts(lab, [None] * len(samples(lab)))
+        return reseeding.twin_rows(lab, run, samples_in(run), "without ever being seeded")
+
+
+def global_generators() -> dict[str, bytes]:
+    """The state of each global generator that the caller may be using."""
+    states = {"random": random.getstate(), "numpy.random": np.random.get_state()}
+    if torch := sys.modules.get("torch"):
+        states["torch"] = torch.get_rng_state().tolist()
+    return {name: pickle.dumps(state) for name, state in states.items()}
+
+
+@clause("seeding/global-generators-are-left-alone", SHOULD, needs=[needs.SEEDS])
+class GlobalGeneratorsAreLeftAlone:
+    """Seeding a subject does not touch the caller's global generators.
+
+    Otherwise each evaluation rewinds the learner's exploration and minibatch order.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        with bench.open(counters(3, 3)) as run:
+            bench.play(run, Reset())  # a subject may start up only now
+            before = global_generators()
+            bench.play(run, Reset(seed=11))
+            after = global_generators()
+            for name, state in before.items():
+                bench.require(
+                    after[name] == state, f"The seeded reset changed the state of `{name}`."
+                )
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
+    def global_generators_stay(lab: Lab) -> Divergence | None:
+        def touched(session: Session) -> list[str]:
+            session.do(Reset())  # a subject may start up only now
+            before = global_generators()
+            session.do(Reset(lab.seed))
+            return [name for name, state in before.items() if global_generators()[name] != state]
+
+        names, run = lab.using(touched)
+        lab.complete(run)
+        return (
+            run.breach(1, None, f"the reset changed the state of `{names[0]}`") if names else None
+        )
+
+
+@clause("seeding/noise-follows-the-seed", SHOULD, needs=[needs.SEEDS, needs.CLOSED])
+class NoiseFollowsTheSeed:
+    """Two runs that begin alike, and get the same actions, differ by no more than rounding.
+
+    Noise from a generator that the seed does not reach makes a run unrepeatable. From outside it
+    looks just like a simulator that is nondeterministic by design, which should declare
+    `deterministic=false`.
+    """
+
+    @closed(Basis.EXACT)
+    def relation(lab: Lab) -> Divergence | None:
+        found, claimed = repeatability(lab), lab.rig.profile.declared.deterministic
+        if claimed is False:
+            raise Unsupported("it is declared nondeterministic")
+        if found.twins is Twins.NOISE and not claimed:
+            return found.breach
+        tolerance(lab)
+        return None
+
+
+@clause("seeding/rollout-continues-the-stream", MUST, needs=[*NEEDS, needs.SEEDS])
+class RolloutContinuesTheStream:
+    """A rollout does not seed the rows again.
+
+    With a remembered seed, every rollout of a training run begins with the same episodes.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        def seeded_rows(run: TeamRun) -> list[int]:
+            return sorted({entry.state.row for entry in run.entries() if entry.event == SEEDED})
+
+        with sound(bench, PLAIN) as run:
+            if not hasattr(run.env, "set_seed"):
+                raise Unsupported("needs a set_seed method")
+            with run.calling("set_seed(11)"):
+                run.env.set_seed(11)
+            run.reset()
+            if not seeded_rows(run):
+                raise NotExercised("the seed did not reach the rows")
+            run.reset()
+            for _ in range(3):
+                run.step_and_maybe_reset()
+            if seeded_rows(run):
+                raise NotExercised("another fault got in the way: its resets seed the rows again")
+            for stop in (False, True):
+                run.rollout(4, stop=stop)
+                rows = seeded_rows(run)
+                bench.require(not rows, f"The rollout seeded the rows {rows} again.")

@@ -1,1 +1,0 @@
-"""The clauses for subjects that speak TensorDict."""

@@ -1,0 +1,59 @@
+"""A TensorDict probe as a TorchRL `EnvBase`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torchrl.data import Categorical, Composite, Unbounded
+from torchrl.envs import EnvBase
+
+from vecspec.spec.probes.teams import Leaves, Path
+from vecspec.spec.probes.tensordict.parts import Part
+from vecspec.spec.probes.tensordict.plain_row import Performer, PlainRow
+
+
+class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
+    def __init__(self, part: Part) -> None:
+        declared = part.declaration
+        EnvBase.__init__(
+            self,
+            device=declared.device,
+            batch_size=declared.sizes[()],
+            # TorchRL would read the flags after a reset, and there they have no values.
+            allow_done_after_reset=declared.device == "meta",
+        )
+        self.part = part
+        self.full_observation_spec = self._spec(declared.observations)
+        self.full_action_spec = self._spec(declared.actions)
+        self.full_reward_spec = self._spec(declared.rewards)
+        self.full_done_spec = self._spec(declared.flags)
+
+    def fake_tensordict(self) -> Any:
+        """TorchRL's own clones its tensors by an addition, which some dtypes lack."""
+        return (
+            PlainRow(self.part).fake_tensordict()
+            if self._is_unsigned()
+            else super().fake_tensordict()
+        )
+
+    def _is_unsigned(self) -> bool:
+        leaves = (
+            *self.part.declaration.observations.values(),
+            *self.part.declaration.actions.values(),
+        )
+        return any(leaf.dtype.kind == "u" and leaf.itemsize > 1 for leaf in leaves)
+
+    def close(self, **keywords: Any) -> None:
+        self.part.env.close()
+        super().close(**keywords)
+
+    def _spec(self, examples: Leaves, path: Path = (), size: tuple[int, ...] = ()) -> Any:
+        if path in examples:
+            example = torch.as_tensor(examples[path])
+            form = {"shape": example.shape, "dtype": example.dtype, "device": self.device}
+            return Categorical(2, **form) if example.dtype == torch.bool else Unbounded(**form)
+        size, depth = self.part.declaration.sizes.get(path, size), len(path)
+        names = dict.fromkeys(inner[depth] for inner in examples if inner[:depth] == path)
+        parts = {name: self._spec(examples, (*path, name), size) for name in names}
+        return Composite(parts, shape=size, device=self.device)
