@@ -13,7 +13,7 @@ from vecspec.conformance.reports.explaining import explain
 from vecspec.spec.clause import clauses
 
 STALE = """
-    from gallery.batch import Batch
+    from gallery.probes.batch import Batch
 
     class Mine(Batch):
         skip = None
@@ -67,10 +67,10 @@ def test_a_fault_is_shown_shortest_and_reproduced_until_it_is_fixed(vecspec, wri
 
 
 def test_refusing_unlike_rows_settles_their_reproduction(vecspec, write):
-    write("from gallery.broken_heterogeneous import UnlikeDtypesCast as make")
+    write("from gallery.probes.broken_heterogeneous import UnlikeDtypesCast as make")
     check = ("check", "mine.py:make", "-k", "kept-exactly", "--trait", "slow_start=true")
     assert vecspec(*check, "--json", "r.json")[0] == vecspec("replay", "r.json")[0] == 1
-    write("from gallery.batch import Batch as make")
+    write("from gallery.probes.batch import Batch as make")
     assert vecspec("replay", "r.json")[0] == 0
 
 
@@ -129,7 +129,7 @@ def test_a_file_in_a_package_may_use_relative_imports(vecspec, write):
 
 
 def test_describe_reports_the_real_dialect_beside_the_declared_one(vecspec):
-    status, output = vecspec("describe", "gallery.broken_autoreset:DeclaresWrongMode")
+    status, output = vecspec("describe", "gallery.probes.broken_autoreset:DeclaresWrongMode")
     assert status == 0
     assert re.search(r"autoreset +same-step +found by running it; it declares next-step", output)
     assert re.search(r"partial_reset +true +found by running it", output)

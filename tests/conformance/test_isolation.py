@@ -13,7 +13,7 @@ from support.checks import check, having
 
 SUBJECT = """
     import os, signal, subprocess, sys, time
-    from gallery.batch import Batch
+    from gallery.probes.batch import Batch
 
     class Mine(Batch):
         was_reset = False
@@ -84,7 +84,7 @@ def test_megabytes_of_output_are_neither_shown_nor_a_fault(vecspec, write):
 
 def test_an_adapters_own_error_is_not_held_against_the_subject(write):
     write("""
-        from gallery.batch import Batch
+        from gallery.probes.batch import Batch
         from vecspec.adapters.gymnasium import GymnasiumAdapter
 
         class Careless(GymnasiumAdapter):

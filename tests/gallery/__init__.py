@@ -1,6 +1,6 @@
-"""Batched envs on which the checker is itself checked.
+"""Subjects on which the checker is itself checked, in a folder for each kind.
 
-Every public class of `correct` is right, however unusual. Every public class of a `broken_*`
-module has exactly one fault, which its docstring states. Each is built as `Class(env_fns)`.
-These modules import other modules and never their classes, so a public class is always a subject.
+Every public class of a `correct` module is right, however unusual. Every public class of a
+`broken_*` module has exactly one fault, which its docstring states, and the folder's
+`expected.EXPECTED` names the clause that it must fail.
 """

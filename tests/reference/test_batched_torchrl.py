@@ -274,5 +274,5 @@ def test_as_torchrl_keeps_what_torchrls_own_loop_leaves_stale(clause):
 
 
 def test_torchrl_probes_of_every_dtype_make_a_batch():
-    found = evidence("gallery.tensordict_batch:Batch", "nested-keys/accepts-every-dtype")
+    found = evidence("gallery.tensordict.batch:Batch", "nested-keys/accepts-every-dtype")
     assert (found.verdict, breaches(found)) == ("pass", {})

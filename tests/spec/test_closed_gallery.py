@@ -4,15 +4,8 @@ import inspect
 
 import pytest
 
-from gallery import (
-    closed_broken_resets,
-    closed_broken_rows,
-    closed_broken_values,
-    closed_correct,
-    closed_lookalikes,
-    closed_sim,
-)
-from gallery.expected_closed import EXPECTED, OPTIONS
+from gallery.closed import broken_resets, broken_rows, broken_values, correct, lookalikes, sim
+from gallery.closed.expected import EXPECTED, OPTIONS
 from support.checks import check, having
 from support.in_process import Closed
 from vecspec.spec.clause import ON_RECORDINGS, clauses
@@ -49,7 +42,7 @@ def test_a_broken_simulator_fails_the_clause_that_names_its_fault(target):
 
 
 @pytest.mark.parametrize(
-    "target", [*subjects(closed_correct), "gallery.closed_wrappers:NormalisedSimulator"], ids=short
+    "target", [*subjects(correct), "gallery.closed.wrappers:NormalisedSimulator"], ids=short
 )
 def test_a_correct_simulator_fails_nothing(target):
     if any(word in target for word in ISOLATED):
@@ -62,7 +55,7 @@ def test_a_correct_simulator_fails_nothing(target):
         assert passed >= 20
 
 
-@pytest.mark.parametrize("target", subjects(closed_lookalikes), ids=short)
+@pytest.mark.parametrize("target", subjects(lookalikes), ids=short)
 def test_a_task_that_looks_like_a_fault_is_not_accused(target):
     subject = Closed(target)
     words = ("observation", "episode", "restarts", "autoreset-continues", "infos-reach")
@@ -79,12 +72,12 @@ def test_the_single_env_clears_what_only_looks_wrong():
     assert Closed(target, against=against).verdict(clause) == "pass"
 
 
-class LimitPaysNothing(closed_sim.Pucks):
+class LimitPaysNothing(sim.Pucks):
     def pay(self):
         return super().pay() * (self.age < self.limit)
 
 
-class SingleLimitPaysNothing(closed_sim.SinglePuck):
+class SingleLimitPaysNothing(sim.SinglePuck):
     def step(self, action):
         observation, reward, terminated, truncated, info = super().step(action)
         return observation, reward * (not truncated), terminated, truncated, info
@@ -100,7 +93,7 @@ def test_one_fault_turns_few_clauses_red(request):
 
 
 def test_every_broken_simulator_is_expected_to_fail_something():
-    broken = subjects(closed_broken_resets, closed_broken_rows, closed_broken_values)
+    broken = subjects(broken_resets, broken_rows, broken_values)
     assert set(broken) <= set(EXPECTED)
 
 

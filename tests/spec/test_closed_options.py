@@ -3,24 +3,24 @@
 import numpy as np
 import pytest
 
-from gallery import closed_broken_rows, closed_correct, closed_sim
+from gallery.closed import broken_rows, correct, sim
 from support.checks import check, having
 from support.in_process import Closed
 from vecspec.conformance.errors import CannotCheck
 from vecspec.spec import Autoreset, Seeding
 
-SINGLE = "gallery.closed_sim:SinglePuck"
+SINGLE = "gallery.closed.sim:SinglePuck"
 AGAINST = "heterogeneous/row-equals-the-single-env"
 PAYS_NOTHING = "reset/next-step-pays-nothing"
 
 
-class Undeclared(closed_sim.Pucks):
+class Undeclared(sim.Pucks):
     def __init__(self, num_envs):
         super().__init__(num_envs)
         self.metadata = {}
 
 
-@pytest.mark.parametrize("mode", [closed_sim.NEXT, closed_sim.SAME, closed_sim.DISABLED])
+@pytest.mark.parametrize("mode", [sim.NEXT, sim.SAME, sim.DISABLED])
 def test_an_undeclared_mode_is_found_by_running(mode):
     subject = Closed(type("Sim", (Undeclared,), {"mode": mode}))
     assert subject.profile.observed_mode is Autoreset[mode.name]
@@ -29,10 +29,10 @@ def test_an_undeclared_mode_is_found_by_running(mode):
 @pytest.mark.parametrize(
     ("make", "seeding"),
     [
-        (closed_sim.Pucks, Seeding.OFFSET),
-        (closed_correct.StickyActions, Seeding.DISTINCT),
-        (closed_sim.OneStream, Seeding.SHARED),
-        (closed_correct.SeededAtConstruction, Seeding.NONE),
+        (sim.Pucks, Seeding.OFFSET),
+        (correct.StickyActions, Seeding.DISTINCT),
+        (sim.OneStream, Seeding.SHARED),
+        (correct.SeededAtConstruction, Seeding.NONE),
     ],
 )
 def test_the_seeding_rule_is_found_by_running(make, seeding):
@@ -40,18 +40,18 @@ def test_the_seeding_rule_is_found_by_running(make, seeding):
 
 
 def test_a_simulator_that_is_declared_nondeterministic_is_accused_of_nothing():
-    noisy = closed_broken_rows.NoiseFromAnUnseededGenerator
+    noisy = broken_rows.NoiseFromAnUnseededGenerator
     failures, passed = Closed(noisy, {"deterministic": False}).failures()
     assert failures == {}
     assert passed >= 20
 
 
 def test_a_lost_seed_turns_one_clause_red():
-    failures, _ = Closed(closed_broken_rows.IgnoresTheSeed).failures()
+    failures, _ = Closed(broken_rows.IgnoresTheSeed).failures()
     assert failures.keys() == {"seeding/same-seed-same-trace"}
 
 
-class Long(closed_sim.Pucks):
+class Long(sim.Pucks):
     """Ends only when it is pushed hard for long, or after 60 steps."""
 
     limit = 60
@@ -82,7 +82,7 @@ def test_num_envs_is_the_only_width_that_is_built():
 
     def make(num_envs):
         built.add(num_envs)
-        return closed_sim.OneStream(num_envs)
+        return sim.OneStream(num_envs)
 
     failures, _ = Closed(make, num_envs=3).failures()
     assert (failures, built) == ({}, {3})
@@ -90,7 +90,7 @@ def test_num_envs_is_the_only_width_that_is_built():
 
 def test_a_slow_simulator_is_judged_by_the_spaces_of_its_narrower_batch(monkeypatch):
     monkeypatch.setattr("vecspec.conformance.survey.closed.SLOW_SECONDS", -1.0)
-    subject = Closed(closed_sim.Pucks)
+    subject = Closed(sim.Pucks)
     assert subject.traits.slow_start
     assert subject.verdict("nested-keys/batched-spaces-match-single-spaces") == "pass"
     assert subject.failures()[0] == {}
@@ -100,13 +100,13 @@ def test_a_slow_simulator_that_refuses_the_narrower_batch_keeps_its_width(monkey
     def make(num_envs):
         if num_envs % 2:
             raise ValueError("rows come in pairs")
-        return closed_sim.Pucks(num_envs)
+        return sim.Pucks(num_envs)
 
     monkeypatch.setattr("vecspec.conformance.survey.closed.SLOW_SECONDS", -1.0)
     assert Closed(make).verdict(PAYS_NOTHING) == "pass"
 
 
-class SlightlyOff(closed_sim.SameStep):
+class SlightlyOff(sim.SameStep):
     def pay(self):
         return super().pay() + 1e-3
 
@@ -135,12 +135,12 @@ def wrong_policy(observations):
 )
 def test_a_bad_option_is_the_users_error(options, complaint):
     with pytest.raises(CannotCheck, match=complaint):
-        Closed(closed_sim.Pucks, **options)
+        Closed(sim.Pucks, **options)
 
 
 def test_a_hang_costs_one_clause():
     results = check(
-        "gallery.closed_broken_resets:MaskedResetHangs", "mask", PAYS_NOTHING, timeout=3
+        "gallery.closed.broken_resets:MaskedResetHangs", "mask", PAYS_NOTHING, timeout=3
     )
     assert having("fail", results) == {"reset/mask-restarts-chosen-rows"}
     assert results[PAYS_NOTHING].verdict == "pass"

@@ -1,18 +1,18 @@
 import pytest
 
-from gallery import tensordict_devices
-from gallery.expected_tensordict import ON_SIMULATED_GPU
+from gallery.tensordict import broken_devices
+from gallery.tensordict.expected import ON_SIMULATED_GPU
 from support.tensordict_checks import DEVICE_CLAUSES, breaches, evidence
 from vecspec.spec.probes.tensordict import streams
 
-CORRECT = "gallery.tensordict_batch:Batch"
+CORRECT = "gallery.tensordict.batch:Batch"
 VALUES, ORDER = "device/transfers-keep-values", "device/transfers-complete-before-use"
 PLACEMENT = [clause for clause in DEVICE_CLAUSES if clause not in (VALUES, ORDER)]
 
 
 @pytest.fixture
 def on_simulated_gpu(monkeypatch):
-    monkeypatch.setattr(streams, "CudaStreams", lambda: tensordict_devices.GPU)
+    monkeypatch.setattr(streams, "CudaStreams", lambda: broken_devices.GPU)
     return lambda target, clause: evidence(target, clause, like=CORRECT, device="cuda")
 
 
@@ -28,7 +28,7 @@ def test_transfers_are_not_run_without_cuda(clause):
 
 
 def refuses_meta(td_env_fns, device=None):
-    from gallery.tensordict_batch import Batch
+    from gallery.tensordict.batch import Batch
 
     if "meta" in {device, *(str(make().device) for make in td_env_fns)}:
         raise ValueError("no such device")
@@ -49,7 +49,7 @@ def test_one_device_alone_never_gives_a_pass(name, verdict, clause):
 
 @pytest.mark.parametrize("clause", [VALUES, ORDER])
 def test_a_subject_that_waits_passes_on_a_simulated_gpu(on_simulated_gpu, clause):
-    found = on_simulated_gpu("gallery.tensordict_devices:OnSimulatedGpu", clause)
+    found = on_simulated_gpu("gallery.tensordict.broken_devices:OnSimulatedGpu", clause)
     assert (found.verdict, breaches(found)) == ("pass", {})
 
 

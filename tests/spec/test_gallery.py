@@ -9,7 +9,8 @@ from contextlib import closing
 import pytest
 
 import gallery
-from gallery import expected, expected_wrappers
+from gallery import probes
+from gallery.probes import expected
 from support.checks import check, having
 from vecspec.conformance.options import make_options
 from vecspec.conformance.runner import Runner
@@ -17,12 +18,16 @@ from vecspec.conformance.targets import resolve
 from vecspec.spec.blame import Channel, Situation
 from vecspec.spec.clause import EDITION, blame_in, clauses
 
-BROKEN = {**expected.EXPECTED, **expected_wrappers.EXPECTED}
+BROKEN = expected.EXPECTED
 
 
 def modules(prefix):
-    names = (found.name for found in pkgutil.iter_modules(gallery.__path__))
-    return [importlib.import_module(f"gallery.{name}") for name in names if name.startswith(prefix)]
+    names = (found.name for found in pkgutil.iter_modules(probes.__path__))
+    return [
+        importlib.import_module(f"gallery.probes.{name}")
+        for name in names
+        if name.startswith(prefix)
+    ]
 
 
 def subjects(prefix):
@@ -86,7 +91,10 @@ def test_every_broken_batch_is_expected_to_fail_something():
 
 
 def test_every_clause_has_a_broken_subject():
-    tables = (module.EXPECTED.values() for module in modules("expected"))
+    kinds = (found.name for found in pkgutil.iter_modules(gallery.__path__) if found.ispkg)
+    tables = (
+        importlib.import_module(f"gallery.{kind}.expected").EXPECTED.values() for kind in kinds
+    )
     shown = {id for table in tables for ids in table for id in named(ids)}
     assert set(clauses()) == shown
 

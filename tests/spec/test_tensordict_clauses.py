@@ -1,9 +1,9 @@
 import pytest
 
-from gallery.expected_tensordict import EXPECTED, ON_CPU
+from gallery.tensordict.expected import EXPECTED, ON_CPU
 from support.tensordict_checks import DEVICE_CLAUSES, TEAM_CLAUSES, breaches, evidence
 
-CORRECT = "gallery.tensordict_batch:Batch"
+CORRECT = "gallery.tensordict.batch:Batch"
 
 
 @pytest.mark.parametrize("clause", TEAM_CLAUSES)
@@ -24,14 +24,14 @@ def test_every_clause_has_a_broken_subject():
 
 @pytest.mark.parametrize("name", ["RolloutLosesFinalObservations", "RolloutIsTimeFirst"])
 def test_a_fault_in_every_rollout_turns_one_clause_red(name):
-    target = f"gallery.tensordict_resets:{name}"
+    target = f"gallery.tensordict.broken_resets:{name}"
     others = [c for c in TEAM_CLAUSES if any(word in c for word in ("rollout", "roles", "group"))]
     failed = [c for c in others if breaches(evidence(target, c, like=CORRECT))]
     assert failed == [EXPECTED[target]]
 
 
 def test_a_failure_names_the_row_the_key_and_both_places():
-    target = "gallery.tensordict_resets:NestedFlagRestartsLiveRow"
+    target = "gallery.tensordict.broken_resets:NestedFlagRestartsLiveRow"
     (finding,) = evidence(target, EXPECTED[target], like=CORRECT).findings
     assert finding.message == (
         "At the last call, in row 1 of the state, 'observation' shows episode 1, step 0 "
@@ -55,7 +55,7 @@ def test_gymnasium_rows_get_the_clauses_that_need_no_groups():
 
 
 def cannot_step(td_env_fns):
-    from gallery.tensordict_batch import Batch
+    from gallery.tensordict.batch import Batch
 
     env = Batch(td_env_fns)
     env.step = env.step_and_maybe_reset = lambda tensordict: 1 / 0

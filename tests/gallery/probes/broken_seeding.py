@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gallery import batch, correct
+from gallery.probes import batch, correct
 
 
 class SeedZeroIgnored(batch.Wrapped):

@@ -96,7 +96,7 @@ _WRAPPERS = {
 }
 
 EXPECTED = {
-    f"gallery.closed_{module}:{name}": clauses
+    f"gallery.closed.{module}:{name}": clauses
     for module, table in {
         "broken_resets": _RESETS,
         "broken_rows": _ROWS,
@@ -108,9 +108,9 @@ EXPECTED = {
 }
 
 OPTIONS = {
-    "gallery.closed_broken_resets:MaskedResetHangs": {"timeout": 3},
-    "gallery.closed_broken_rows:TimeLimitIsReportedAsTermination": {
-        "against": "gallery.closed_sim:SinglePuck"
+    "gallery.closed.broken_resets:MaskedResetHangs": {"timeout": 3},
+    "gallery.closed.broken_rows:TimeLimitIsReportedAsTermination": {
+        "against": "gallery.closed.sim:SinglePuck"
     },
 }
 """What a subject needs beyond the default options."""

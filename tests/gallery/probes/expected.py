@@ -1,6 +1,11 @@
 """The clause that names the fault of each broken batch of Gymnasium envs."""
 
 _BY_MODULE = {
+    "wrappers": {
+        "RefusesSeeds": "seeding/seed-is-accepted",
+        "RefusesOptions": "reset/options-are-accepted",
+        "StatisticsIgnoreTheMask": "nested-keys/episode-statistics-survive-a-mask",
+    },
     "autoreset": {
         "TruncationDoesNotRestart": "reset/either-flag-ends-episode",
         "TerminationHidesTruncation": "reset/both-flags-arrive",
@@ -167,7 +172,7 @@ _BY_MODULE = {
 }
 
 EXPECTED = {
-    f"gallery.broken_{module}:{name}": clauses
+    f"gallery.probes.broken_{module}:{name}": clauses
     for module, table in _BY_MODULE.items()
     for name, clauses in table.items()
 }

@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 
-from gallery import batch, correct
+from gallery.probes import batch, correct
 
 
 class StepErrorBecomesTruncation(batch.Batch):

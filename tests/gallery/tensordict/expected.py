@@ -2,7 +2,7 @@
 
 
 def _in(module, table):
-    return {f"gallery.tensordict_{module}:{name}": clause for name, clause in table.items()}
+    return {f"gallery.tensordict.broken_{module}:{name}": clause for name, clause in table.items()}
 
 
 ON_CPU = {

@@ -4,7 +4,7 @@ import numpy as np
 from gymnasium import spaces, vector
 from gymnasium.wrappers import vector as wrappers
 
-from gallery import closed_sim as sim
+from gallery.closed import sim
 
 
 class _Normalised(vector.VectorWrapper):

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gallery import batch
+from gallery.probes import batch
 
 
 class NextStep(batch.Batch):

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 from gymnasium import spaces
 
-from gallery import closed_sim as sim
+from gallery.closed import sim
 from vecspec.adapters import gymnasium as adapters
 from vecspec.spec import Autoreset, Flags, Output, Traits
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from gallery.tensordict_batch import Batch, is_lazy
+from gallery.tensordict.batch import Batch, is_lazy
 from vecspec.spec.probes.tensordict.leaves import tensors
 from vecspec.spec.probes.tensordict.streams import Streams
 

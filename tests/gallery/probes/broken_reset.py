@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from gallery import batch
+from gallery.probes import batch
 
 
 class FullResetKeepsPendingAutoreset(batch.Batch):

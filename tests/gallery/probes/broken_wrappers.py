@@ -1,6 +1,6 @@
 """Faults of wrappers around a correct batch."""
 
-from gallery import batch, correct
+from gallery.probes import batch, correct
 
 
 class RefusesSeeds(batch.Wrapped):

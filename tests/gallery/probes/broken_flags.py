@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gallery import batch
+from gallery.probes import batch
 from vecspec import spec
 from vecspec.adapters import gymnasium
 

@@ -4,7 +4,7 @@ import threading
 
 import torch
 
-from gallery import closed_sim as sim
+from gallery.closed import sim
 
 
 class Tensors(sim.Pucks):

@@ -3,7 +3,7 @@
 import gymnasium as gym
 import numpy as np
 
-from gallery import batch
+from gallery.probes import batch
 
 
 class TruncationDoesNotRestart(batch.Batch):

@@ -3,7 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
-from gallery import batch, correct
+from gallery.probes import batch, correct
 
 
 class _ToleratesObservations(batch.Batch):

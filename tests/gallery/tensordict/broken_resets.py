@@ -2,7 +2,7 @@
 
 import torch
 
-from gallery.tensordict_batch import Batch, by_row, is_lazy, masks_in
+from gallery.tensordict.batch import Batch, by_row, is_lazy, masks_in
 
 
 class StepRestartsToo(Batch):

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from gallery import closed_sim as sim
+from gallery.closed import sim
 
 
 class Plain(sim.Counted):

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gallery import batch
+from gallery.probes import batch
 
 
 class DictLeavesTakenByPosition(batch.Batch):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from gallery import closed_sim as sim
+from gallery.closed import sim
 
 
 class StaleReward(sim.Pucks):

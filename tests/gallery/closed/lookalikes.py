@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gallery import closed_sim as sim
+from gallery.closed import sim
 
 
 class ContextAtEveryStep(sim.Pucks):

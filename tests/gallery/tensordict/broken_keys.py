@@ -2,7 +2,7 @@
 
 from tensordict import TensorDict
 
-from gallery.tensordict_batch import Batch, by_row, is_lazy
+from gallery.tensordict.batch import Batch, by_row, is_lazy
 from vecspec.adapters.reference_batched import BatchedEnvAdapter
 
 

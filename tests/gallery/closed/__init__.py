@@ -1,0 +1,1 @@
+"""Closed simulators, each built as `Class(num_envs)`."""

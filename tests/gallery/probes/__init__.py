@@ -1,0 +1,1 @@
+"""Batches of Gymnasium envs, each built as `Class(env_fns)`."""

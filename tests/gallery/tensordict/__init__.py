@@ -1,0 +1,1 @@
+"""Batches of TensorDict envs, each built as `Class(td_env_fns)`."""
