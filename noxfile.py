@@ -52,7 +52,7 @@ def conformance(session: nox.Session, device: str) -> None:
 @nox.session
 def ecosystem(session: nox.Session) -> None:
     """Check every other library that has an adapter, and test those adapters."""
-    install(session, "-e", f".[{LIBRARIES},pytest]", "mujoco", "imageio")
+    install(session, "-e", f".[{LIBRARIES},pytest]", "mujoco", "imageio", "minigrid")
     paths = ("tests/suites/test_ecosystem.py", "tests/adapters", "tests/spec", "tests/reference")
     run_suite(session, "ecosystem", "-m", "ecosystem", *paths)
 

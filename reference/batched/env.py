@@ -3,12 +3,13 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from importlib.util import find_spec
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import torch
-from gymnasium.error import ResetNeeded
 from tensordict import TensorDictBase
 from torch import Tensor
 
@@ -18,25 +19,24 @@ from vecspec.reference.batched.gymnasium_rows import GymnasiumRows, InfoKeys, in
 from vecspec.reference.batched.inputs import Inputs
 from vecspec.reference.batched.interface import Seed, TensorDictEnv
 from vecspec.reference.batched.keys import Key, listed
-from vecspec.reference.batched.layout import zeros
+from vecspec.reference.batched.results import Results
 from vecspec.reference.batched.rows import (
     GYMNASIUM,
     Held,
     ResetKeywords,
     ResetRequest,
     Rows,
+    call_if,
     kind_of,
 )
 from vecspec.reference.batched.schema import by_row
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.batched.tensordict_rows import TensorDictRows
-from vecspec.reference.batched.transfer import link_between
 from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.gym_rows import row_seeds
 from vecspec.reference.engine.gym_runner import GymRunner
 from vecspec.reference.engine.leaves import ArrayLeaf
 
-IS_INIT = "is_init"
 # Keeps the stream of random actions apart from that of a row with the same seed.
 _ACTION_STREAM = 0xAC7104
 
@@ -73,43 +73,52 @@ class BatchedEnv(TensorDictEnv):
         worker_threads: int = 1,
     ) -> None:
         super().__init__()
-        wanted = None if device is None else usable_device(device)
-        infos = info_leaves(info_keys)
+        self._wanted = None if device is None else usable_device(device)
+        self._infos, self._marks_starts = info_leaves(info_keys), is_init
         self._generator = np.random.default_rng()
+        self._env_fns = list(env_fns) if isinstance(env_fns, Iterable) else env_fns
+        self._start_engine = partial(
+            Engine,
+            runner_type=GymRunner,
+            num_workers=num_workers,
+            timeout=timeout,
+            buffer_dir=buffer_dir,
+            worker_threads=worker_threads,
+        )
+        self._build(self._env_fns)
+
+    def _build(self, env_fns: Sequence[Callable[[], Any]]) -> None:
         with torch.inference_mode(False):  # or the buffers could not be written outside it
-            self._engine = Engine(
-                env_fns,
-                GymRunner,
-                num_workers=num_workers,
-                timeout=timeout,
-                buffer_dir=buffer_dir,
-                worker_threads=worker_threads,
-            )
+            self._engine = self._start_engine(env_fns)
             try:
-                self._bind(_rows_of(self._engine, wanted, infos, self._generator), wanted, is_init)
+                self._rows = rows = _rows_of(
+                    self._engine, self._wanted, self._infos, self._generator
+                )
+                device = self._wanted or rows.devices[0]
+                self._results = Results(rows, device, is_init=self._marks_starts)
             except BaseException:
                 self._engine.abandon()
                 raise
-
-    def _bind(self, rows: Rows, device: torch.device | None, is_init: bool) -> None:
-        self._rows, self._schema = rows, rows.schema
-        self._device = device or rows.devices[0]
-        self._link = link_between(rows.buffer_device, self._device)
-        self._groups = DoneGroups(rows.schema)
-        self._inputs = Inputs(rows)
+        self._groups, self._inputs = DoneGroups(rows.schema), Inputs(rows)
+        self._schemas = [rows.schema, *([rows.objects.schema] if rows.objects else [])]
         # A row that is a batch itself may use a seed for each of its elements.
         self._seed_stride = max(self.batch_size[1:].numel(), 1)
-        if is_init and (IS_INIT,) in rows.schema.observation_paths:
-            raise ValueError(f"The rows have their own {IS_INIT!r}. Leave out is_init=True.")
-        self._is_init = self._uniform_flag(True) if is_init else None
+        self._untouched = True
+
+    def _rebuild(self, keywords: Sequence[dict[str, Any]]) -> None:
+        """Close the rows and build them again, as TorchRL does with a batch that is used again."""
+        self.close()
+        self._forget_keys()
+        pairs = zip(self._env_fns, keywords, strict=True)
+        self._build([partial(env_fn, **own) if own else env_fn for env_fn, own in pairs])
 
     @property
     def batch_size(self) -> torch.Size:
-        return self._schema.outcome.batch_size
+        return self._rows.schema.outcome.batch_size
 
     @property
     def device(self) -> torch.device:
-        return self._device
+        return self._results.device
 
     @property
     def batch_locked(self) -> bool:
@@ -122,24 +131,28 @@ class BatchedEnv(TensorDictEnv):
 
     @property
     def observation_keys(self) -> list[Key]:
-        extra = [] if self._is_init is None else [(IS_INIT,)]
-        return listed([*self._schema.observation_paths, *extra])
+        paths = (path for schema in self._schemas for path in schema.observation_paths)
+        return listed([*paths, *self._results.added])
 
     @property
     def state_keys(self) -> list[Key]:
-        return listed(self._schema.state_paths)
+        return listed(path for schema in self._schemas for path in schema.state_paths)
 
     @property
     def action_keys(self) -> list[Key]:
-        return listed(self._schema.action_paths)
+        return listed(path for schema in self._schemas for path in schema.action_paths)
 
     @property
     def reward_keys(self) -> list[Key]:
-        return listed(self._schema.reward_paths)
+        return listed(self._rows.schema.reward_paths)
 
     @property
     def done_keys(self) -> list[Key]:
-        return listed(self._schema.done_paths)
+        return listed(self._rows.schema.done_paths)
+
+    @property
+    def ragged_keys(self) -> list[Key]:
+        return listed(self._rows.objects.ragged if self._rows.objects else ())
 
     def reset(
         self,
@@ -153,61 +166,72 @@ class BatchedEnv(TensorDictEnv):
         The other rows return their last values. A number seeds row i with ``seed + i``, and a list
         gives each row its own seed.
         """
+        return self._reset(tensordict, seed, [options] * self._engine.num_rows)
+
+    def _reset(
+        self,
+        tensordict: TensorDictBase | None,
+        seed: Seed,
+        options: Sequence[dict[str, Any] | None],
+    ) -> TensorDictBase:
         self._engine.check_open()
-        count, groups = self._engine.num_rows, self._groups
+        count, groups, results = self._engine.num_rows, self._groups, self._results
         seeds = row_seeds(seed, count, self._seed_stride)
         chosen = None
         if tensordict is not None:
             self._check_batch(tensordict, "reset")
             chosen = groups.read(tensordict)
         # Beside a mask lies the end of the old episode, which a row must not start from.
-        asked = chosen is None or isinstance(options, ResetKeywords)
-        values = self._inputs.for_reset(tensordict, whole_state=asked)
+        asked = chosen is None or any(isinstance(it, ResetKeywords) for it in options)
+        found = self._inputs.for_reset(tensordict, whole_state=asked)
         every_row = chosen is None or groups.selects_all(chosen)
         each = [None] * count if chosen is None else by_row(groups.layout, chosen, range(count))
-        given = self._inputs.send(values, self._link, self._device)
+        given = self._inputs.send(found, results.link, results.device)
         self._rows.reset(ResetRequest(each, seeds, options, given, every_row))
+        self._untouched = False
         if every_row:
             self._seed_actions(seeds)
 
-        state = self._schema.state.build(iter(self._link.deliver(self._rows.state)), self._device)
         selection = None if chosen is None else groups.as_tensordict(chosen, CPU)
-        if self._is_init is not None:
-            fresh = self._uniform_flag(True) if selection is None else self._as_flag(selection)
-            self._mark_starts(state, fresh | self._is_init)
+        state = results.after_reset(selection)
         if tensordict is None:
             return state
-        kept = trees.moved(trees.without(tensordict, self._spent), self._device)
+        kept = trees.moved(trees.without(tensordict, self._spent), results.device)
         if self._carried:
             kept = masks.zeroed(kept, self._carried_tree, selection)
         return trees.merged(kept, state)
 
     def step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        return self._step(tensordict, held=())
+        root, buffers = self._advance(tensordict, autoreset=False)
+        return self._transition(root, self._results.after_step(buffers))
 
-    def _step(self, tensordict: TensorDictBase, held: Held) -> TensorDictBase:
-        root, buffers = self._advance(tensordict, autoreset=False, held=held)
-        outcome = self._schema.outcome.build(iter(self._link.deliver(buffers)), self._device)
-        if self._is_init is not None:
-            self._mark_starts(outcome, self._uniform_flag(False))
-        return self._transition(root, outcome)
+    def _step_rows(self, tensordict: TensorDictBase, rows: list[int]) -> TensorDictBase:
+        from vecspec.reference.batched.torchrl_views import View
+
+        held = sorted(set(range(self._engine.num_rows)) - set(rows))
+        root, buffers = self._advance(
+            trees.merged(
+                self.fake_tensordict().exclude("next"), View(self, rows).padded(tensordict)
+            ),
+            autoreset=False,
+            held=held,
+        )
+        taken: TensorDictBase = trees.taken(
+            self._transition(root, self._results.after_step(buffers)), rows
+        )
+        return taken
 
     def step_and_maybe_reset(
         self, tensordict: TensorDictBase
     ) -> tuple[TensorDictBase, TensorDictBase]:
         root, buffers = self._advance(tensordict, autoreset=True)
-        values = iter(self._link.deliver(buffers + self._rows.state))
-        outcome = self._schema.outcome.build(values, self._device)
-        state = self._schema.state.build(values, self._device)
-        if self._is_init is not None:
-            outcome.set(IS_INIT, self._uniform_flag(False))
-            self._mark_starts(state, self._as_flag(masks.end_masks(outcome, self._flags)))
+        outcome, state = self._results.after_autoreset(buffers, self._flags)
         transition = self._transition(root, outcome)
 
         kept = trees.without(root, self._replaced)
         if self._carried:
             written = trees.only(transition.get("next"), self._carried_tree)
-            written = trees.mapped(written, lambda leaf: leaf.clone(), self._device)
+            written = trees.mapped(written, lambda leaf: leaf.clone(), self.device)
             kept = trees.merged(kept, written)
             if self._rows.ended:
                 kept = masks.zeroed(kept, self._carried_tree, masks.end_masks(outcome, self._flags))
@@ -217,9 +241,7 @@ class BatchedEnv(TensorDictEnv):
         self._engine.check_open()
         if tensordict is not None:
             self._check_batch(tensordict, "rand_action")
-        self._link.release()
-        values = self._link.deliver(self._rows.sample())
-        actions = self._schema.actions.build(iter(values), self._device)
+        actions = self._results.random_actions()
         return actions if tensordict is None else trees.write_into(tensordict, actions)
 
     def set_seed(self, seed: int) -> int:
@@ -234,27 +256,15 @@ class BatchedEnv(TensorDictEnv):
         return max((seed + self._seed_stride for seed in seeds if seed is not None), default=0)
 
     def fake_tensordict(self) -> TensorDictBase:
-        schema, device = self._schema, self._device
-        state, outcome = zeros(schema.state, device), zeros(schema.outcome, device)
-        for part in (state, outcome) if self._is_init is not None else ():
-            part.set(IS_INIT, self._uniform_flag(False))
-        inputs = trees.without(zeros(schema.inputs, device), {"next": None})
-        return trees.with_entry(trees.merged(inputs, state), "next", outcome)
+        return self._results.fake()
 
     def state_dict(self) -> dict[str, Any]:
-        try:
-            self._engine.check_ready()
-            self._link.release()
-            state = link_between(self._rows.buffer_device, CPU).deliver(self._rows.state)
-        except ResetNeeded:
-            state = None
-        is_init = self._is_init
+        self._engine.check_open()
         return snapshot.sealed(
             "BatchedEnv",
-            leaves=self._signature(),
+            leaves=self._results.signature(),
+            **self._results.save(running=self._engine.ready),
             rows=self._rows.save(),
-            state=state,
-            is_init=None if is_init is None or is_init.is_meta else is_init.to(CPU, copy=True),
             carried=sorted(self._carried),
             action_generator=self._generator.bit_generator.state,
         )
@@ -268,20 +278,18 @@ class BatchedEnv(TensorDictEnv):
             raise ValueError(
                 f"The state dict has {len(rows)} rows, but this env has {self._engine.num_rows}."
             )
-        saved, own = set(state_dict["leaves"]), set(self._signature())
+        saved, own = set(state_dict["leaves"]), set(self._results.signature())
         if saved != own:
             raise ValueError(
                 f"The state dict is of other rows: it has {sorted(saved - own)} where this env "
                 f"has {sorted(own - saved)}."
             )
-        self._link.release()
+        self._results.link.release()
+        self._untouched = False
         differences = self._rows.load(rows, running=state is not None)
         if state is None:
             self._engine.require_reset("the state dict was saved from an env that needed a reset")
-        else:
-            self._link.collect(self._rows.state, state)
-        if self._is_init is not None and state_dict["is_init"] is not None:
-            self._is_init = state_dict["is_init"].to(self._device, copy=True)
+        self._results.load(state_dict)
         self._carry([tuple(path) for path in state_dict["carried"]])
         self._generator.bit_generator.state = state_dict["action_generator"]
         if rows := [row for row, lines in enumerate(differences) if lines]:
@@ -294,26 +302,27 @@ class BatchedEnv(TensorDictEnv):
     def to(self, device: torch.device | str | int) -> Self:
         """Return later results on `device`. The rows stay where they are."""
         target = usable_device(device)
-        if target.type != "meta" and any(row.type == "meta" for row in self._rows.devices):
-            raise ValueError(f"Rows on the meta device have no values to move to {target}.")
-        self._link.release()
-        self._link, self._device = link_between(self._rows.buffer_device, target), target
-        if (old := self._is_init) is not None:
-            self._is_init = self._uniform_flag(False) if old.is_meta else old.to(target)
+        self._results.move_to(target)
+        self._wanted = target
         return self
 
     def close(self) -> None:
         """Close every row and end the workers. It may be repeated."""
         try:
-            self._link.release()
+            self._results.link.release()
         finally:
             self._engine.close()
 
     def as_torchrl(self) -> Any:
         """The same env as a TorchRL ``EnvBase``. Closing either closes both."""
+        if find_spec("torchrl") is None:
+            raise ModuleNotFoundError(
+                "as_torchrl() needs the extra `torchrl`: pip install 'vecspec[torchrl]'",
+                name="torchrl",
+            )
         from vecspec.reference.batched.torchrl_env import TorchRLEnv
 
-        return TorchRLEnv(self, self._rows, self._step)
+        return TorchRLEnv(self)
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each row, or read the attribute if it is not callable."""
@@ -328,13 +337,27 @@ class BatchedEnv(TensorDictEnv):
         self._engine.set_attr(name, values)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or hasattr(type(self), name) or self._engine.closed:
-            closed = "" if name.startswith("_") or not self._engine.closed else " (it is closed)"
-            raise AttributeError(f"BatchedEnv has no attribute {name!r}{closed}")
+        if name.startswith("_") or hasattr(type(self), name):
+            raise AttributeError(f"BatchedEnv has no attribute {name!r}")
+        return self._look_up(name, range(self._engine.num_rows))
+
+    def _look_up(self, name: str, rows: Sequence[int]) -> Any:
+        """An attribute of those rows as a list, or a function that calls it if it is a method."""
+        if self._engine.closed:
+            raise AttributeError(f"BatchedEnv has no attribute {name!r} (it is closed)")
         found = list(chain.from_iterable(self._engine.run("look_up", name)))
-        if any(is_method for is_method, _ in found):
-            return lambda *args, **kwargs: list(self.call(name, *args, **kwargs))
-        return [value for _, value in found]
+        if not any(is_method for is_method, _ in found):
+            return [found[row][1] for row in rows]
+
+        def call(*args: Any, **kwargs: Any) -> list[Any]:
+            wanted = [*map(set(rows).__contains__, range(len(found)))]
+            results = self._apply(partial(call_if, name, args, kwargs), wanted)
+            return [results[row] for row in rows]
+
+        return call
+
+    def _apply(self, function: Callable[..., Any], *per_row: Sequence[Any]) -> list[Any]:
+        return list(chain.from_iterable(self._engine.run("apply", function, per_row=per_row)))
 
     def _advance(
         self, tensordict: TensorDictBase, *, autoreset: bool, held: Held = ()
@@ -342,12 +365,10 @@ class BatchedEnv(TensorDictEnv):
         """Step the rows. Return the root of the transition, and the buffers of its outcome."""
         self._engine.check_ready()
         self._check_batch(tensordict, "step")
-        values = self._inputs.for_step(tensordict)
-        # Copies, so that a policy may reuse its output without rewriting earlier transitions.
-        actions = [value.to(self._device, copy=True) for value in self._inputs.actions_in(values)]
-        root = trees.moved(trees.without(tensordict, self._masks), self._device)
-        root = trees.merged(root, self._schema.actions.build(iter(actions), self._device))
-        given = self._inputs.send(values, self._link, self._device)
+        found, device = self._inputs.for_step(tensordict), self.device
+        given = self._inputs.send(found, self._results.link, device)
+        root = trees.moved(trees.without(tensordict, self._masks), device)
+        root = trees.merged(root, self._inputs.actions_in(found, tensordict, device))
         return root, self._rows.step(given, autoreset=autoreset, held=held)
 
     def _has_ended(self, transition: TensorDictBase) -> bool:
@@ -357,23 +378,6 @@ class BatchedEnv(TensorDictEnv):
         if entropy := [seed for seed in seeds if seed is not None]:
             seeded = np.random.default_rng([_ACTION_STREAM, *entropy])
             self._generator.bit_generator.state = seeded.bit_generator.state
-
-    def _signature(self) -> list[str]:
-        """The leaves as a state dict spells them, which is part of its format."""
-        return [
-            f"{'/'.join(map(str, leaf.place))}: {leaf.dtype} {list(leaf.shape)}"
-            for leaf in self._schema.state.leaves()
-        ]
-
-    def _uniform_flag(self, value: bool) -> Tensor:
-        return torch.full((*self.batch_size, 1), value, device=self._device)
-
-    def _as_flag(self, selection: TensorDictBase) -> Tensor:
-        return masks.selected(selection).unsqueeze(-1).to(self._device)
-
-    def _mark_starts(self, state: TensorDictBase, starts: Tensor) -> None:
-        self._is_init = starts
-        state.set(IS_INIT, starts.clone())
 
 
 def _rows_of(

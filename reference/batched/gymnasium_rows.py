@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,16 +13,18 @@ from tensordict import TensorDict, TensorDictBase
 from torch import Tensor
 
 from vecspec.reference.batched import gymnasium_state, trees
+from vecspec.reference.batched.gymnasium_objects import GymnasiumObjects
 from vecspec.reference.batched.keys import FLAGS, Key, Path, as_path
 from vecspec.reference.batched.layout import Leaf, layout_of
-from vecspec.reference.batched.rows import Held, ResetKeywords, ResetRequest, selects_any
+from vecspec.reference.batched.objects import Values
+from vecspec.reference.batched.rows import Given, Held, ResetKeywords, ResetRequest, selects_any
 from vecspec.reference.batched.sampling import drawer
 from vecspec.reference.batched.schema import Schema
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.gym_rows import GymRows
 from vecspec.reference.engine.gym_runner import Autoreset
-from vecspec.reference.engine.leaves import ArrayLeaf, Branch, Node, name_leaf
+from vecspec.reference.engine.leaves import ArrayLeaf, Branch, Node, ObjectLeaf, name_leaf
 from vecspec.reference.engine.trees import Tree
 
 InfoKeys: TypeAlias = Iterable[Key] | Mapping[Key, ArrayLike]
@@ -37,11 +39,12 @@ class GymnasiumRows:
     def __init__(
         self, engine: Engine, infos: Sequence[ArrayLeaf], generator: np.random.Generator
     ) -> None:
-        self._engine, self._infos = engine, infos
+        self._engine, self._infos, self._generator = engine, infos, generator
         self._rows = rows = GymRows(engine, numeric_infos=infos, keep_infos=False)
         engine.run("apply", gymnasium_state.note_built)
         count, buffers = engine.num_rows, rows.buffers
         self._dense = rows.observations.alike and rows.actions.alike
+        self.objects = GymnasiumObjects(rows) if GymnasiumObjects.needed_by(rows) else None
         self.devices = [CPU] * count
         self.ended = False
         self._pending_seeds: list[int | None] = [None] * count
@@ -82,26 +85,27 @@ class GymnasiumRows:
         ]
 
     def reset(self, request: ResetRequest) -> None:
-        if isinstance(request.options, ResetKeywords):
-            raise TypeError(
-                f"Gymnasium rows take no keywords {list(request.options)} in a reset. "
-                "Pass them as options={...}."
-            )
         chosen, pending = [selects_any(mask) for mask in request.masks], self._pending_seeds
-        seeds = [
-            old if new is None else new for old, new in zip(pending, request.seeds, strict=True)
-        ]
-        self._rows.reset(seeds, chosen, request.options)
+        asked = [*map(_seed_and_options, request.options, request.seeds)]
+        seeds = [old if new is None else new for old, (new, _) in zip(pending, asked, strict=True)]
+        self._rows.reset(seeds, chosen, row_options=[options for _, options in asked])
         self._pending_seeds = [None if c else s for s, c in zip(pending, chosen, strict=True)]
         self._state_flags[:, chosen] = False
+        if self.objects:
+            self.objects.observe(compress(range(len(chosen)), chosen), restarted=())
 
-    def step(self, given: Sequence[bool], *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+    def step(self, given: Given, *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+        actions = (
+            self.objects.actions(range(len(self._done)), given.objects) if self.objects else {}
+        )
         if held:
-            self._engine.step("step_some", held)
+            self._rows._keep(self._engine.step("step_some", held))
         else:
-            self._rows.step(Autoreset.SAME_STEP if autoreset else Autoreset.DISABLED)
+            self._rows.step(Autoreset.SAME_STEP if autoreset else Autoreset.DISABLED, actions)
         self._reward[:] = self._raw_reward
         done = np.logical_or(self._terminated, self._truncated, out=self._done)
+        if self.objects:
+            self.objects.observe(range(len(done)), set(done.nonzero()[0]) if autoreset else ())
         self.ended = done.tobytes() != self._no_flags
         if self.ended and not autoreset:
             self._state_flags[:] = done, self._terminated, self._truncated
@@ -118,8 +122,9 @@ class GymnasiumRows:
                 final[...] = now
         return self._final
 
-    def sample(self) -> list[Tensor]:
-        return [torch.from_numpy(draw()) for draw in self._draws]
+    def sample(self) -> tuple[list[Tensor], Sequence[Values]]:
+        tensors = [torch.from_numpy(draw()) for draw in self._draws]
+        return tensors, self.objects.sample(self._generator) if self.objects else ()
 
     def set_seeds(self, seeds: Sequence[int | None]) -> None:
         self._pending_seeds = list(seeds)
@@ -162,11 +167,16 @@ class GymnasiumRows:
         def part(rows: range) -> TensorDictBase:
             def view(node: Node) -> Any:
                 if isinstance(node, Branch):
-                    return {str(key): view(child) for key, child in node.children.items()}
-                array = tree.view(buffers, rows, node) if isinstance(node, ArrayLeaf) else None
-                return _as_tensor(array, name_leaf(root, node.path), rows.start)
+                    return entries(node.children)
+                return _as_tensor(
+                    tree.view(buffers, rows, node), name_leaf(root, node.path), rows.start
+                )
 
-            data = TensorDict({root: view(tree.group_of(rows.start).node)}, [len(rows)], CPU)
+            def entries(nodes: dict[Any, Node]) -> dict[str, Any]:
+                kept = {key: it for key, it in nodes.items() if not isinstance(it, ObjectLeaf)}
+                return {str(key): view(node) for key, node in kept.items()}
+
+            data = TensorDict(entries({root: tree.group_of(rows.start).node}), [len(rows)], CPU)
             for path, array in shared.items():
                 data.set(path, _as_tensor(array[rows.start : rows.stop], str(path), rows.start))
             return data
@@ -190,11 +200,21 @@ def info_leaves(info_keys: InfoKeys) -> list[ArrayLeaf]:
     return found
 
 
-def _as_tensor(array: Array | None, name: str, row: int) -> Tensor:
-    if array is None or array.dtype.itemsize > 8:
+def _seed_and_options(options: dict[str, Any] | None, seed: int | None) -> tuple[Any, Any]:
+    if not isinstance(options, ResetKeywords):
+        return seed, options
+    if others := [name for name in options if name not in ("seed", "options")]:
         raise TypeError(
-            f"{name} of row {row} is in a space that no tensor can hold. BatchedEnv takes Box (up "
-            "to 64 bits), Discrete, MultiDiscrete and MultiBinary, nested in Dict and Tuple. "
-            "Encode it as one of those, or use GymVectorEnv."
+            f"Gymnasium rows take no keywords {others} in a reset. Pass them as options={{...}}."
+        )
+    return options.get("seed", seed), options.get("options")
+
+
+def _as_tensor(array: Array, name: str, row: int) -> Tensor:
+    # By size, since `longdouble` is the same type as float64 on some machines.
+    if array.dtype.itemsize > 8:
+        raise TypeError(
+            f"{name} of row {row} has dtype {array.dtype}, which no tensor can hold. Declare it "
+            "with at most 64 bits, or use GymVectorEnv."
         )
     return torch.from_numpy(array)

@@ -9,7 +9,16 @@ import torch
 from tensordict import TensorDictBase
 
 from vecspec.reference.batched import masks, rollout, trees
-from vecspec.reference.batched.keys import RESET, Key, KeyTree, Path, as_path, key_tree, listed
+from vecspec.reference.batched.keys import (
+    RESET,
+    Key,
+    KeyTree,
+    Path,
+    as_path,
+    covers,
+    key_tree,
+    listed,
+)
 from vecspec.reference.batched.rollout import Policy
 from vecspec.reference.batched.streams import usable_device
 
@@ -65,6 +74,11 @@ class TensorDictEnv(ABC):
     def reset_keys(self) -> list[Key]:
         """The mask of every done group."""
         return listed((*as_path(key)[:-1], RESET) for key in self.done_keys)
+
+    @property
+    def ragged_keys(self) -> list[Key]:
+        """The leaves whose shape changes. With any, every result is a lazy stack of the rows."""
+        return []
 
     @property
     def action_key(self) -> Key:
@@ -203,8 +217,12 @@ class TensorDictEnv(ABC):
         }
         forms: dict[Path, dict[str, None]] = {}
         for path, leaf in trees.leaves(self.fake_tensordict()):
-            form = f"{str(leaf.dtype).removeprefix('torch.')} {list(leaf.shape)}"
-            forms.setdefault(path[1:] if path[0] == "next" else path, {})[form] = None
+            path = path[1:] if path[0] == "next" else path
+            kind = str(leaf.dtype) if isinstance(leaf, torch.Tensor) else "object"
+            form = f"{kind.removeprefix('torch.')} {list(leaf.shape)}"
+            if ragged := [key for key in self.ragged_keys if covers([as_path(key)], path)]:
+                path, form = as_path(ragged[0]), f"{form}, ragged"
+            forms.setdefault(path, {})[form] = None
         table = [
             (role, repr(key), " or ".join(forms[as_path(key)]))
             for role, keys in roles.items()
@@ -250,6 +268,12 @@ class TensorDictEnv(ABC):
     @cached_property
     def _outputs(self) -> KeyTree:
         return key_tree(self.observation_keys + self.reward_keys + self.done_keys)
+
+    def _forget_keys(self) -> None:
+        """Drop what was worked out from the keys."""
+        for name, member in vars(TensorDictEnv).items():
+            if isinstance(member, cached_property):
+                vars(self).pop(name, None)
 
     def _check_batch(self, tensordict: object, call: str) -> None:
         if not trees.is_group(tensordict):

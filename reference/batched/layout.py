@@ -83,7 +83,11 @@ class Stack:
     batch_size: torch.Size
     dim: int
     members: tuple["Layout", ...]
-    dense: ClassVar[bool] = False
+
+    @property
+    def dense(self) -> bool:
+        """Whether each leaf spans all rows, as it does when the stack lies within them."""
+        return self.dim > 0
 
     def leaves(self) -> list[Leaf]:
         return [leaf for member in self.members for leaf in member.leaves()]
@@ -122,8 +126,7 @@ def layout_of(data: TensorDictBase, place: Place = ()) -> Layout:
             nodes.append((name, Leaf((*place, name), value.shape, value.dtype, data.ndim)))
         else:
             raise TypeError(
-                f"The entry {(*place, name)} is a {type(value).__name__}, but a batch holds only "
-                "tensors. Encode it as a tensor, or read it from the rows with get_attr()."
+                f"The entry {(*place, name)} is a {type(value).__name__}, but must be a tensor."
             )
     return Group(data.batch_size, tuple(nodes))
 

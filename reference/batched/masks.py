@@ -6,6 +6,7 @@ A done group is a group that holds flags. The outermost ones decide, so a root f
 import operator
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import torch
 from tensordict import TensorDictBase
@@ -95,11 +96,12 @@ def restarted(old: TensorDictBase, new: TensorDictBase, masks: TensorDictBase) -
 
 def zeroed(state: TensorDictBase, keys: KeyTree, masks: TensorDictBase | None) -> TensorDictBase:
     """`state` with zeros under `keys` wherever `masks` select, or everywhere without masks."""
-    zeros = trees.mapped(trees.only(state, keys), _zeros_like, state.device)
+    zeros = trees.mapped(trees.only(state, keys), zeros_like, state.device)
     return trees.merged(state, zeros) if masks is None else restarted(state, zeros, masks)
 
 
-def _zeros_like(leaf: object) -> object:
+def zeros_like(leaf: object) -> object:
+    """Zeros for a tensor. Any other leaf has none, and stays."""
     return torch.zeros_like(leaf) if isinstance(leaf, Tensor) else leaf
 
 
@@ -127,7 +129,16 @@ def _blend(
             continue
         if trees.is_group(value):
             blended[name] = _blend(before[name], value, nested.get(name), mask, decided=decided)
-        elif isinstance(value, Tensor):
-            where = spread_over(mask.to(value.device), value.ndim)
-            blended[name] = torch.where(where, value, before[name])
+        else:
+            blended[name] = _where(mask, value, before[name])
     return trees.group(blended, new.batch_size, new.device)
+
+
+def _where(mask: Tensor, new: Any, old: Any) -> Any:
+    if isinstance(new, Tensor) and (new.shape == old.shape or mask.is_meta):
+        return torch.where(spread_over(mask.to(new.device), new.ndim), new, old)
+    if mask.is_meta or mask.all():
+        return new
+    if not mask.any():
+        return old
+    return trees.stack_of([*map(_where, mask, new.unbind(0), old.unbind(0))])

@@ -16,7 +16,7 @@ from vecspec.reference.batched.interface import Seed, TensorDictEnv
 from vecspec.reference.batched.keys import FLAGS, Key, key_tree, listed
 from vecspec.reference.batched.layout import Leaf, layout_of
 from vecspec.reference.batched.sampling import drawer
-from vecspec.reference.batched.schema import Schema, conformed, required
+from vecspec.reference.batched.schema import Schema, check_present, conformed
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.engine.leaves import ARRAY_SPACES
 
@@ -143,7 +143,8 @@ class ModelEnv(TensorDictEnv):
         self._check_state(tensordict, "A step")
         size = tensordict.batch_size
         leaf = self._action_for(size)
-        action = required(tensordict.get("action", None), leaf, tensordict)
+        action = tensordict.get("action", None)
+        check_present(action, leaf, tensordict)
         checked = conformed(action, leaf, "action")
         root = trees.moved(trees.without(tensordict, self._masks), self._device)
         given = trees.without(root, {"next": None, "reward": None})

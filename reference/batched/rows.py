@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import gymnasium
+
+from vecspec.reference.engine.runner import _attribute
 
 if TYPE_CHECKING:
     import torch
     from torch import Tensor
 
     from vecspec.reference.batched.done_groups import Masks
+    from vecspec.reference.batched.objects import Objects, Values
     from vecspec.reference.batched.schema import Schema
 
 GYMNASIUM, TENSORDICT = "Gymnasium", "TensorDict"
@@ -24,14 +27,22 @@ class ResetKeywords(dict[str, Any]):
     """In place of options: keywords for the `reset` of each TensorDict row, as TorchRL has them."""
 
 
+class Given(NamedTuple):
+    """What the caller has handed to the rows."""
+
+    marks: Sequence[bool]
+    """For each input, whether its buffer is filled."""
+    objects: Sequence[Values]
+    """The inputs of each row that are objects. Empty if the rows have no object leaves."""
+
+
 @dataclass(frozen=True)
 class ResetRequest:
     masks: Sequence[Masks | None]
     """The masks of each row. None restarts all of it."""
     seeds: Sequence[int | None]
-    options: dict[str, Any] | None
-    given: Sequence[bool]
-    """For each input, whether the caller has filled its buffer."""
+    options: Sequence[dict[str, Any] | None]
+    given: Given
     every_row: bool
 
 
@@ -48,13 +59,17 @@ class Rows(Protocol):
     ended: bool
     """Whether a row ended on the last step."""
 
+    @property
+    def objects(self) -> Objects | None:
+        """The leaves that are not in the buffers, if there are any."""
+
     def reset(self, request: ResetRequest) -> None: ...
 
-    def step(self, given: Sequence[bool], *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+    def step(self, given: Given, *, autoreset: bool, held: Held = ()) -> list[Tensor]:
         """Step, and return the buffers that hold the outcome. That of `held` rows is stale."""
 
-    def sample(self) -> list[Tensor]:
-        """Random actions, valid until the next call."""
+    def sample(self) -> tuple[list[Tensor], Sequence[Values]]:
+        """Random actions, valid until the next call, and those of each row that are objects."""
 
     def set_seeds(self, seeds: Sequence[int | None]) -> None: ...
 
@@ -81,6 +96,13 @@ def kind_of(env: object) -> str:
         f"the constructor returned {env!r:.80}, which is not a Gymnasium env, and lacks "
         f"{', '.join(missing)} to be a TensorDict env"
     )
+
+
+def call_if(
+    name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any, wanted: bool
+) -> Any:
+    """Call a method of a row, if it is one of those that are wanted."""
+    return _attribute(env, name)(*args, **kwargs) if wanted else None
 
 
 def selects_any(masks: Masks | None) -> bool:

@@ -51,11 +51,9 @@ class Schema:
         return [leaf.path in paths for leaf in self.inputs.leaves()]
 
 
-def schema_of_row(env: Any) -> Schema:
-    """Read the schema of a TensorDict env from its fake transition."""
-    fake = env.fake_tensordict()
-    if not trees.is_group(fake) or not trees.is_group(outcome := fake.get("next", None)):
-        raise TypeError('fake_tensordict() must return a TensorDict with the results under "next".')
+def schema_of_row(env: Any, fake: TensorDictBase) -> Schema:
+    """Read the schema of a TensorDict env from a fake transition that holds only tensors."""
+    outcome = fake.get("next")
     outputs = {path for path, _ in trees.leaves(outcome)}
     at_root = {path for path, _ in trees.leaves(fake)}
     flags = [path for path in outputs if path[-1] in FLAGS]
@@ -84,6 +82,8 @@ def schema_of_row(env: Any) -> Schema:
 
 def _declared(env: Any, name: str, default: list[Path], present: set[Path]) -> frozenset[Path]:
     keys = [as_path(key) for key in getattr(env, name, default)]
+    # The fields of a tensorclass are declared one by one, but it is a single leaf here.
+    keys = [next((path for path in present if covers([path], key)), key) for key in keys]
     for key in keys:
         if not any(covers([key], path) for path in present):
             raise KeyError(
@@ -98,6 +98,10 @@ def schema_of_batch(rows: Sequence[Schema]) -> Schema:
     dense = all(row == rows[0] for row in rows)
     if not dense:
         _check_compatible(rows)
+    return stacked_schema(rows, dense=dense)
+
+
+def stacked_schema(rows: Sequence[Schema], *, dense: bool) -> Schema:
     return Schema(
         batched([row.outcome for row in rows], dense=dense),
         batched([row.inputs for row in rows], dense=dense),
@@ -137,7 +141,7 @@ def _spelled(structure: dict[Path, list[int]]) -> str:
     return ", ".join(f"{key!r} of shape {structure[as_path(key)]}" for key in listed(structure))
 
 
-def by_row(layout: Layout, values: Sequence[T], rows: range) -> list[list[Any]]:
+def by_row(layout: Layout, values: Sequence[T], rows: Sequence[int]) -> list[list[Any]]:
     """Split one value for each leaf of a batch into those of each of `rows`."""
     if layout.dense:
         return [[_row_of(value, row) for value in values] for row in rows]
@@ -149,17 +153,16 @@ def by_row(layout: Layout, values: Sequence[T], rows: range) -> list[list[Any]]:
 
 
 def _row_of(value: Any, row: int) -> Any:
-    return value[row] if isinstance(value, Tensor) else value
+    return None if value is None else value[row]
 
 
-def required(value: Any, leaf: Leaf, data: TensorDictBase) -> Tensor:
-    """`value`, which is what `data` holds for an action."""
+def check_present(value: Any, leaf: Leaf, data: TensorDictBase) -> None:
+    """Raise unless there is a `value`, which is what `data` holds for an action."""
     if value is None:
         raise KeyError(
-            f"The action {leaf.name} is missing: expected a tensor of shape {list(leaf.shape)}, "
+            f"The action {leaf.name} is missing: expected an entry of shape {list(leaf.shape)}, "
             f"but the TensorDict has only {listed(path for path, _ in trees.leaves(data))}."
         )
-    return value if isinstance(value, Tensor) else conformed(value, leaf, "action")
 
 
 def conformed(value: Any, leaf: Leaf, role: str) -> Tensor:

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from tensordict import TensorDictBase
 from torch import Tensor
 
-from vecspec.reference.batched import trees
+from vecspec.reference.batched import objects, trees
 from vecspec.reference.batched.done_groups import DoneGroups, Masks
-from vecspec.reference.batched.keys import RESET, as_key, key_tree, listed
+from vecspec.reference.batched.keys import RESET, as_key, covers, key_tree, listed
 from vecspec.reference.batched.layout import Layout, Leaf, Place
 from vecspec.reference.batched.masks import restarted
+from vecspec.reference.batched.objects import Values
 from vecspec.reference.batched.rows import ResetKeywords
 from vecspec.reference.batched.schema import Schema, conformed
 from vecspec.reference.batched.streams import CPU
+from vecspec.reference.batched.tensordict_description import Description, is_torchrl
 from vecspec.reference.batched.transfer import Link
 from vecspec.reference.engine.infos import snapshot
 
@@ -59,8 +61,7 @@ class _Results:
             elif old is not None:
                 values[index] = old[index]
             else:
-                keys = listed(path for path, _ in trees.leaves(data))
-                raise KeyError(f"{call}() returned {keys}, but {leaf.name} is expected too")
+                raise _missing(leaf, data, call)
         for group in self.flags.values():
             self._complete(group, values)
         return values
@@ -100,13 +101,13 @@ class TensorDictRow:
     def __init__(
         self,
         env: Any,
-        schema: Schema,
-        device: torch.device,
+        description: Description,
         buffers: RowBuffers,
         link: Link,
         valueless: bool,
     ) -> None:
-        self._env, self._schema, self._device = env, schema, device
+        schema, self._objects, self._device = description
+        self._env, self._schema = env, schema
         self._buffers, self._link = buffers, link
         self._groups = DoneGroups(schema)
         self._outcome = _Results(schema.outcome, schema, valueless)
@@ -119,18 +120,27 @@ class TensorDictRow:
         }
         self._has_root_flag = ("done",) in schema.done_paths
         used = schema.action_paths | schema.reward_paths | {leaf.path for leaf in masks}
-        self._spent = key_tree(["next", *(used - schema.observation_paths - schema.state_paths)])
-        outputs = {leaf.path for leaf in self._outcome.leaves}
-        self._known = set(outputs | used | schema.state_paths)
+        others = self._objects.schema
+        kept = frozenset().union(
+            *(it.observation_paths | it.state_paths for it in (schema, others))
+        )
+        self._spent = key_tree(["next", *(used - kept)])
+        self._known = {*used, *kept, *schema.done_paths}
+        self._object_paths = others.observation_paths | others.state_paths | others.reward_paths
+        self.objects: tuple[Values, Values] | None = None
+        """The object leaves of the last outcome and of the state."""
         self._last: TensorDictBase | None = None
         self._restored: TensorDictBase | None = None
 
-    def step(self, autoreset: bool) -> bool:
+    def step(self, autoreset: bool, given_objects: Values) -> bool:
         """Step, and say whether the episode ended."""
-        given = trees.merged(trees.without(self._current()), self._inputs())
+        given = trees.merged(trees.without(self._current()), self._inputs(given_objects))
         result = self._env.step(given)
         outcome = result.get("next", None) if trees.is_group(result) else result
         values = self._outcome.read(outcome, "step")
+        if self._objects.outcome:
+            found = self._objects_in(outcome, "step")
+            self.objects = found, self._objects.state_of(found)
         self._link.collect(self._buffers.outcome, values)
         self._link.collect(self._buffers.state, list(compress(values, self._in_state)))
         self._keep(outcome, trees.without(given, self._spent))
@@ -143,15 +153,25 @@ class TensorDictRow:
             self._restart(self._groups.spread(masks), None, {})
         return ended
 
-    def reset(self, masks: Masks | None, seed: int | None, options: dict[str, Any] | None) -> None:
+    def reset(
+        self,
+        masks: Masks | None,
+        seed: int | None,
+        options: dict[str, Any] | None,
+        given_objects: Values,
+    ) -> None:
         if seed is not None:
             self._env.set_seed(seed)
         keywords = {} if options is None else {"options": options}
         keywords = snapshot(dict(options) if isinstance(options, ResetKeywords) else keywords)
-        self._restart(masks, self._inputs() if any(self._buffers.given) else None, keywords)
+        any_given = any(self._buffers.given) or any(it is not None for it in given_objects)
+        self._restart(masks, self._inputs(given_objects) if any_given else None, keywords)
 
-    def sample(self, seed: int) -> None:
-        """Put a random action in the buffers. TorchRL draws from the global generators."""
+    def sample(self, seed: int) -> Values:
+        """Put a random action in the buffers, and return its object leaves.
+
+        TorchRL draws from the global generators.
+        """
         gpus = [self._device.index] if self._device.type == "cuda" else []
         with torch.random.fork_rng(gpus):
             torch.default_generator.manual_seed(seed)
@@ -163,6 +183,7 @@ class TensorDictRow:
         values = [conformed(value, leaf, "random action") for value, leaf in pairs]
         values = [torch.zeros_like(it, device=CPU) if it.is_meta else it for it in values]
         self._link.collect(list(compress(self._buffers.inputs, self._is_action)), values)
+        return [*map(objects.packed, self._objects.schema.actions.gather(drawn))]
 
     def save(self) -> dict[str, Any]:
         if not hasattr(self._env, "state_dict"):
@@ -179,7 +200,7 @@ class TensorDictRow:
         states = (saved["state_dict"], *saved["below"])
         for layer, state in zip(_layers(self._env), states, strict=True):
             layer.load_state_dict(copy.deepcopy(state))
-        self._last, self._restored = None, saved.get("hidden")
+        self._last, self._restored, self.objects = None, saved.get("hidden"), None
 
     def _restart(
         self, masks: Masks | None, given: TensorDictBase | None, keywords: dict[str, Any]
@@ -189,7 +210,7 @@ class TensorDictRow:
         if masks is not None:
             chosen = self._groups.as_tensordict(masks, self._device)
             given = chosen if given is None else trees.merged(given, chosen)
-            if _is_torchrl(env) and not (self._has_root_flag and RESET in trees.entries(chosen)):
+            if is_torchrl(env) and not (self._has_root_flag and RESET in trees.entries(chosen)):
                 # Given nested masks, TorchRL's reset() drops what lies outside their groups.
                 reset = env._reset
         if masks is None or self._groups.selects_all(masks) or self._device.type == "meta":
@@ -202,16 +223,39 @@ class TensorDictRow:
             result = reset(given, **keywords)
             fresh = [it.to(self._device) for it in self._state.read(result, "reset", old)]
             before, after = (layout.build(iter(it), self._device) for it in (old, fresh))
-            state = restarted(before, after, self._groups.as_tensordict(masks, self._device))
+            selection = self._groups.as_tensordict(masks, self._device)
+            state = restarted(before, after, selection)
             values = layout.gather(state)
+            if self._objects.outcome:
+                wanted = key_tree(self._objects.schema.observation_paths)
+                before, after = (trees.only(it, wanted) for it in (self._current(), result))
+                state = trees.merged(state, restarted(before, after, selection))
             self._keep(state, trees.merged(self._current(), trees.without(result, self._spent)))
+        if self._objects.outcome:
+            outcome = self.objects[0] if self.objects else self._objects.outcome
+            self.objects = outcome, self._objects_in(self._last, "reset")
         self._link.collect(self._buffers.state, values)
 
-    def _inputs(self) -> TensorDictBase:
+    def _objects_in(self, data: Any, call: str) -> Values:
+        own = self._objects
+        layout, examples = own.schema.outcome, own.outcome
+        if call == "reset":
+            layout, examples = own.schema.state, own.state_of(examples)
+        found = layout.gather(data)
+        for leaf, value in zip(layout.leaves(), found, strict=True):
+            if value is None:
+                raise _missing(leaf, data, call)
+        return objects.checked(found, layout, examples, "result")
+
+    def _inputs(self, given_objects: Values) -> TensorDictBase:
         marks = [bool(mark) for mark in self._buffers.given]
         copies = iter(self._link.deliver(list(compress(self._buffers.inputs, marks))))
         values = (next(copies) if mark else None for mark in marks)
         inputs = self._schema.inputs.build(values, self._device)
+        if given_objects:
+            layout = self._objects.schema.inputs
+            others = objects.built_alone(layout, given_objects, self._device)
+            return trees.without(trees.merged(inputs, others))
         return inputs if all(marks) else trees.without(inputs)
 
     def _current(self) -> TensorDictBase:
@@ -225,7 +269,7 @@ class TensorDictRow:
 
     def _keep(self, result: TensorDictBase, earlier: TensorDictBase | None) -> None:
         for path, _ in trees.leaves(result):
-            if path not in self._known:
+            if path not in self._known and not covers(self._object_paths, path):
                 self._known.add(path)
                 warnings.warn(
                     f"{type(self._env).__name__} returned {as_key(path)!r}, which it does not "
@@ -236,19 +280,19 @@ class TensorDictRow:
         self._last = latest if earlier is None else trees.merged(earlier, latest)
 
 
-def _is_torchrl(env: object) -> bool:
-    envs = sys.modules.get("torchrl.envs")  # not imported here, since it is optional and slow
-    return envs is not None and isinstance(env, envs.EnvBase)
+def _missing(leaf: Leaf, data: TensorDictBase, call: str) -> KeyError:
+    keys = listed(path for path, _ in trees.leaves(data))
+    return KeyError(f"{call}() returned {keys}, but {leaf.name} is expected too")
 
 
 def _layers(env: Any) -> list[Any]:
     """The state dict of TorchRL's `TransformedEnv` leaves out that of the env below it."""
-    transformed = _is_torchrl(env) and isinstance(env, sys.modules["torchrl.envs"].TransformedEnv)
+    transformed = is_torchrl(env) and isinstance(env, sys.modules["torchrl.envs"].TransformedEnv)
     return [env, *_layers(env.base_env)] if transformed else [env]
 
 
 def _saves_episode(env: Any) -> bool:
     """TorchRL's default state dict has parameters and buffers, where few envs keep an episode."""
-    if not _is_torchrl(env):
+    if not is_torchrl(env):
         return True
     return not env.batch_locked or type(env).state_dict is not torch.nn.Module.state_dict

@@ -1,6 +1,6 @@
 """The caller's side of rows that are TensorDict envs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, compress
 from typing import Any
 
@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 
 from vecspec.reference.batched import streams
-from vecspec.reference.batched.rows import Held, ResetRequest
+from vecspec.reference.batched.objects import Objects, Values
+from vecspec.reference.batched.rows import Given, Held, ResetRequest
 from vecspec.reference.batched.schema import schema_of_batch
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_fields, tensor_views
-from vecspec.reference.batched.tensordict_runner import Plan, TensorDictRunner
+from vecspec.reference.batched.tensordict_runner import Plan, Report, TensorDictRunner
 from vecspec.reference.batched.transfer import link_between
 from vecspec.reference.engine.batch import Command, Engine
 from vecspec.reference.engine.memory import INPUTS, Field, Layout
@@ -29,7 +30,8 @@ class TensorDictRows:
     ) -> None:
         self._engine, self._generator = engine, generator
         engine.become(TensorDictRunner)
-        schemas, devices = zip(*chain.from_iterable(engine.run("describe")), strict=True)
+        schemas, objects, devices = zip(*chain.from_iterable(engine.run("describe")), strict=True)
+        self.objects = Objects.of(objects)
         self.devices: list[torch.device] = list(devices)
         self.schema = schema = schema_of_batch(schemas)
         mixed = next((row for row, it in enumerate(devices) if it != devices[0]), None)
@@ -42,12 +44,13 @@ class TensorDictRows:
         self.buffer_device = devices[0] if resident else CPU
 
         fields = tensor_fields(schema)
+        width = engine.num_rows if schema.inputs.dense else 1
         signals = [
-            Field("given", (len(schema.inputs.leaves()),), np.dtype(bool), INPUTS),
+            Field("given", (len(schema.inputs.leaves()), width, 1), np.dtype(bool), INPUTS),
             Field("ended", (engine.num_rows,), np.dtype(bool)),
         ]
         buffers = engine.allocate(signals if resident else signals + fields)
-        self._given, self._ended = buffers["given"], buffers["ended"]
+        self._given, self._ended = buffers["given"][..., 0].T, buffers["ended"]
         self.ended = False
         if resident:
             memory = Layout(fields)
@@ -66,25 +69,29 @@ class TensorDictRows:
         )
 
     def reset(self, request: ResetRequest) -> None:
-        self._given[:] = request.given
+        self._given[:] = request.given.marks
         # Arrays pickle many times faster than tensors.
         arrays = [
             None if row is None else [None if mask is None else mask.numpy() for mask in row]
             for row in request.masks
         ]
-        per_row = (arrays, request.seeds)
-        self._engine.reset("reset", request.options, per_row=per_row, every_row=request.every_row)
+        objects = request.given.objects or [[]] * len(arrays)
+        per_row = (arrays, request.seeds, request.options, objects)
+        self._keep(self._engine.reset("reset", per_row=per_row, every_row=request.every_row))
 
-    def step(self, given: Sequence[bool], *, autoreset: bool, held: Held = ()) -> list[Tensor]:
-        self._given[:] = given
-        self._engine.step(Command.of("step", autoreset, held) if held else _STEPS[autoreset])
+    def step(self, given: Given, *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+        self._given[:] = given.marks
+        if given.objects:
+            self._keep(self._engine.step("step", autoreset, held, per_row=(given.objects,)))
+        else:
+            self._engine.step(Command.of("step", autoreset, held) if held else _STEPS[autoreset])
         self.ended = bool(self._ended.any())
         return self._outcome
 
-    def sample(self) -> list[Tensor]:
+    def sample(self) -> tuple[list[Tensor], Sequence[Values]]:
         seeds = self._generator.integers(2**63, size=self._engine.num_rows).tolist()
-        self._engine.run("sample", per_row=(seeds,))
-        return list(compress(self.inputs, self._is_action))
+        objects = list(chain.from_iterable(self._engine.run("sample", per_row=(seeds,))))
+        return list(compress(self.inputs, self._is_action)), objects
 
     def set_seeds(self, seeds: Sequence[int | None]) -> None:
         self._engine.run("set_seeds", per_row=(seeds,))
@@ -98,3 +105,9 @@ class TensorDictRows:
         else:
             self._engine.run("restore", per_row=(saved,))
         return []
+
+    def _keep(self, reports: Iterable[Report]) -> None:
+        if self.objects:
+            for report in filter(None, reports):
+                for row, (outcome, state) in report.items():
+                    self.objects.outcome[row], self.objects.state[row] = outcome, state

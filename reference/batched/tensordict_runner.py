@@ -8,14 +8,18 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
+from vecspec.reference.batched.objects import Values
 from vecspec.reference.batched.rows import Held, selects_any
-from vecspec.reference.batched.schema import Schema, by_row, schema_of_row
-from vecspec.reference.batched.streams import CPU, usable_device
+from vecspec.reference.batched.schema import Schema, by_row
 from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_views
+from vecspec.reference.batched.tensordict_description import Description, describe
 from vecspec.reference.batched.tensordict_row import RowBuffers, TensorDictRow
 from vecspec.reference.batched.transfer import link_between
 from vecspec.reference.engine.memory import Layout
 from vecspec.reference.engine.runner import Runner
+
+Report = dict[int, tuple[Values, Values]] | None
+"""The object leaves of the outcome and of the state, for the rows that have any."""
 
 
 @contextmanager
@@ -39,57 +43,53 @@ class Plan:
 class TensorDictRunner(Runner):
     """Steps TensorDict envs into the buffers."""
 
-    def describe(self) -> list[tuple[Schema, torch.device]]:
-        self._described = [
-            (schema_of_row(env), usable_device(getattr(env, "device", None) or CPU))
-            for _, env in self.each()
-        ]
+    def describe(self) -> list[Description]:
+        self._described = [describe(env) for _, env in self.each()]
         return self._described
 
     def bind(self, plan: Plan) -> None:
         shared, batch = plan.device_block, plan.schema
         block = torch.from_numpy(self.buffers.bytes) if shared is None else shared.tensor
         inputs, outcome, state = tensor_views(batch, plan.memory, block)
-        marks = self.buffers["given"]
         shares = zip(
-            by_row(batch.inputs, [marks[i, ...] for i in range(len(marks))], self.rows),
+            by_row(batch.inputs, list(self.buffers["given"]), self.rows),
             by_row(batch.inputs, inputs, self.rows),
             by_row(batch.outcome, outcome, self.rows),
             by_row(batch.state, state, self.rows),
             strict=True,
         )
         self._ended = self.buffers["ended"]
-        self._links = {device: link_between(block.device, device) for _, device in self._described}
+        self._links = {it.device: link_between(block.device, it.device) for it in self._described}
         self._members = [
-            TensorDictRow(
-                env, schema, device, RowBuffers(*share), self._links[device], plan.valueless
-            )
-            for (_, env), (schema, device), share in zip(
-                self.each(), self._described, shares, strict=True
-            )
+            TensorDictRow(env, own, RowBuffers(*share), self._links[own.device], plan.valueless)
+            for (_, env), own, share in zip(self.each(), self._described, shares, strict=True)
         ]
 
     @_in_plain_mode()
     def reset(
         self,
-        options: dict[str, Any] | None,
         arrays: Sequence[Sequence[NDArray[Any] | None] | None],
         seeds: Sequence[int | None],
-    ) -> None:
-        for member, own, seed in zip(self._each_member(), arrays, seeds, strict=True):
+        options: Sequence[dict[str, Any] | None],
+        objects: Sequence[Values],
+    ) -> Report:
+        requests = zip(self._each_member(), arrays, seeds, options, objects, strict=True)
+        for member, own, seed, keywords, given in requests:
             masks = None if own is None else [it if it is None else torch.tensor(it) for it in own]
             if selects_any(masks):
-                member.reset(masks, seed, options)
+                member.reset(masks, seed, keywords, given)
+        return self._report()
 
     @_in_plain_mode()
-    def step(self, autoreset: bool, held: Held = ()) -> None:
-        for member, row in zip(self._each_member(), self.rows, strict=True):
-            self._ended[row] = row not in held and member.step(autoreset)
+    def step(self, autoreset: bool, held: Held = (), objects: Sequence[Values] = ()) -> Report:
+        each = objects or [[]] * len(self.rows)
+        for member, row, own in zip(self._each_member(), self.rows, each, strict=True):
+            self._ended[row] = row not in held and member.step(autoreset, own)
+        return self._report() if objects else None
 
     @_in_plain_mode()
-    def sample(self, seeds: Sequence[int]) -> None:
-        for member, seed in zip(self._each_member(), seeds, strict=True):
-            member.sample(seed)
+    def sample(self, seeds: Sequence[int]) -> list[Values]:
+        return [it.sample(seed) for it, seed in zip(self._each_member(), seeds, strict=True)]
 
     @_in_plain_mode()
     def set_seeds(self, seeds: Sequence[int | None]) -> None:
@@ -109,6 +109,10 @@ class TensorDictRunner(Runner):
         # A handle to the caller's GPU memory has to go before the caller frees that memory.
         self._members = []
         super().close()
+
+    def _report(self) -> Report:
+        pairs = zip(self.rows, self._members, strict=True)
+        return {row: it.objects for row, it in pairs if it.objects is not None and it.objects[0]}
 
     def _each_member(self) -> Iterator[TensorDictRow]:
         """Each row, and then a wait for this process's own copies: its answer announces them."""

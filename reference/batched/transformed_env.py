@@ -56,6 +56,10 @@ class TransformedEnv(TensorDictEnv):
         return self._extended(self._below.state_keys, "state")
 
     @property
+    def ragged_keys(self) -> list[Key]:
+        return self._below.ragged_keys
+
+    @property
     def action_keys(self) -> list[Key]:
         return self._below.action_keys
 
@@ -101,7 +105,7 @@ class TransformedEnv(TensorDictEnv):
         root, outcome = trees.without(fake, {"next": None}), fake.get("next")
         for part in (root, outcome):
             self._transform.on_fake(part)
-        return trees.mapped(trees.with_entry(root, "next", outcome), torch.zeros_like, self.device)
+        return trees.mapped(trees.with_entry(root, "next", outcome), masks.zeros_like, self.device)
 
     def state_dict(self) -> dict[str, Any]:
         below, own = self._below.state_dict(), self._transform.state_dict()
@@ -120,8 +124,8 @@ class TransformedEnv(TensorDictEnv):
         self._below.close()
 
     def __getattr__(self, name: str) -> Any:
-        # The base's as_torchrl() would silently leave the transforms out.
-        if name.startswith("_") or name in ("base_env", "as_torchrl"):
+        # These methods of the base would silently leave the transforms out.
+        if name.startswith("_") or name in ("base_env", "as_torchrl", "send", "recv"):
             raise AttributeError(f"TransformedEnv has no attribute {name!r}")
         return getattr(self.base_env, name)
 

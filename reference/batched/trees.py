@@ -8,7 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeGuard
 
 import torch
-from tensordict import LazyStackedTensorDict, NonTensorStack, TensorDict, TensorDictBase
+from tensordict import (
+    LazyStackedTensorDict,
+    NonTensorData,
+    NonTensorStack,
+    TensorDict,
+    TensorDictBase,
+)
 from torch import Tensor
 
 from vecspec.reference.batched.keys import KeyTree, Path
@@ -116,17 +122,17 @@ def merged(under: TensorDictBase, over: TensorDictBase) -> TensorDictBase:
         dim, size = stack.stack_dim, stack.batch_size
         pairs = zip(members(under, dim, size), members(over, dim, size), strict=True)
         return lazy_stack([merged(below, above) for below, above in pairs], dim)
-    joined: dict[Any, Any] = dict(under.items())
+    both: dict[Any, Any] = dict(under.items())
     for name, value in over.items():
-        if type(value) is not Tensor and is_group(value) and is_group(old := joined.get(name)):
+        if type(value) is not Tensor and is_group(value) and is_group(old := both.get(name)):
             value = merged(old, value)
-        joined[name] = value
+        both[name] = value
     batch_size, device = over.batch_size, over.device
     if under.batch_size != batch_size:
         shorter, longer = sorted((under.batch_size, batch_size), key=len)
-        fits = all(value.shape[: len(longer)] == longer for value in joined.values())
+        fits = all(value.shape[: len(longer)] == longer for value in both.values())
         batch_size = longer if fits else shorter
-    return group(joined, batch_size, device if under.device == device else None)
+    return group(both, batch_size, device if under.device == device else None)
 
 
 def with_entry(data: TensorDictBase, name: str, value: TensorDictBase) -> TensorDictBase:
@@ -174,6 +180,58 @@ def moved(data: TensorDictBase, device: torch.device) -> TensorDictBase:
     return mapped(data, lambda leaf: leaf.to(device), device)
 
 
+def taken(data: Any, rows: Sequence[int]) -> Any:
+    """Those rows of a TensorDict or of a leaf. The members of a lazy stack are not copied."""
+    if isinstance(data, Tensor):
+        return data[list(rows)]
+    if not is_group(data):
+        parts = data.unbind(0)
+        return stack_of([parts[row] for row in rows])
+    if is_lazy(data):
+        dim, parts = data.stack_dim, data.tensordicts
+        return lazy_stack(
+            [taken(it, rows) for it in parts] if dim else [parts[i] for i in rows], dim
+        )
+    table = {name: taken(value, rows) for name, value in data.items()}
+    return group(table, torch.Size((len(rows), *data.batch_size[1:])), data.device)
+
+
+def joined(parts: Sequence[TensorDictBase]) -> TensorDictBase:
+    """The rows of each part in turn: dense if all are alike, and else a lazy stack."""
+    try:
+        dense: TensorDictBase = _joined(parts)
+    except _Unlike:
+        return lazy_stack([row for it in parts for row in members(it, 0, it.batch_size)], 0)
+    return dense
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    first = parts[0]
+    if any(type(part) is not type(first) or part.shape[1:] != first.shape[1:] for part in parts):
+        raise _Unlike
+    if isinstance(first, Tensor):
+        if any(part.dtype != first.dtype for part in parts):
+            raise _Unlike
+        return torch.cat(list(parts))
+    if not is_group(first):
+        return stack_of([row for part in parts for row in part.unbind(0)])
+    if is_lazy(first):
+        if any(part.stack_dim != first.stack_dim or not part.stack_dim for part in parts):
+            raise _Unlike
+        columns = zip(*(part.tensordicts for part in parts), strict=True)
+        return lazy_stack([_joined(column) for column in columns], first.stack_dim)
+    tables = _alike(parts)
+    table = {name: _joined([table[name] for table in tables]) for name in tables[0]}
+    return group(table, torch.Size((sum(map(len, parts)), *first.batch_size[1:])), first.device)
+
+
+def stack_of(leaves: Sequence[Any]) -> Any:
+    """Stack leaves along a new first dimension. Equal objects stay one for each row."""
+    if isinstance(leaves[0], NonTensorData | NonTensorStack):
+        return NonTensorStack(*leaves, stack_dim=0)
+    return torch.stack(list(leaves))
+
+
 def stacked(steps: Sequence[TensorDictBase], dim: int) -> TensorDictBase:
     """Stack densely along `dim`. Rows that are lazy stay so; steps that differ become so."""
     try:
@@ -187,12 +245,18 @@ class _Unlike(Exception):
     pass
 
 
+def _alike(groups: Sequence[TensorDictBase]) -> list[dict[str, Any]]:
+    tables = [entries(it) for it in groups]
+    if any(table.keys() != tables[0].keys() for table in tables):
+        raise _Unlike
+    return tables
+
+
 def _stacked(steps: Sequence[Any], dim: int) -> Any:
     first = steps[0]
     if not is_group(first):
-        if isinstance(first, Tensor) and any(
-            step.dtype != first.dtype or step.shape != first.shape for step in steps
-        ):
+        dtype = first.dtype if isinstance(first, Tensor) else None
+        if any(step.shape != first.shape or (dtype and step.dtype != dtype) for step in steps):
             raise _Unlike
         return torch.stack(list(steps), dim)
     if (stack := next(filter(is_lazy, steps), None)) is not None:
@@ -200,9 +264,7 @@ def _stacked(steps: Sequence[Any], dim: int) -> Any:
         parts = zip(*(members(step, across, stack.batch_size) for step in steps), strict=True)
         inner, outer = (dim - 1, across) if across < dim else (dim, across + 1)
         return lazy_stack([stacked(part, inner) for part in parts], outer)
-    tables = [entries(step) for step in steps]
-    if any(table.keys() != tables[0].keys() for table in tables):
-        raise _Unlike
+    tables = _alike(steps)
     size = min((step.batch_size for step in steps), key=len)
     return group(
         {name: _stacked([table[name] for table in tables], dim) for name in tables[0]},

@@ -256,7 +256,6 @@ def test_step_before_reset_and_use_after_close_are_errors():
 @pytest.mark.parametrize(
     ("env_fns", "message"),
     [
-        ([Clock, partial(Echo, spaces.Dict(word=spaces.Text(3)))], r"\['word'\] of row 1"),
         ([Clock, object], "row 1.*not a Gymnasium env"),
     ],
 )

@@ -15,7 +15,7 @@ from support.batched_gym_rows import clocks
 from support.batched_rows import assert_same, squads
 from support.simulated_device import InStreamOrder, SimulatedDevice, Stream
 from vecspec.reference import BatchedEnv
-from vecspec.reference.batched import env as env_module
+from vecspec.reference.batched import results as results_module
 from vecspec.reference.batched import streams, transfer
 from vecspec.reference.batched.transfer import DirectLink, ResidentLink, StagedLink
 
@@ -179,7 +179,7 @@ def _rollout(env_fns, stops):
 )
 def test_a_batch_on_the_device_gives_what_it_gives_on_the_cpu(env_fns, stops, monkeypatch):
     expected, device = _rollout(env_fns, stops), SimulatedDevice()
-    monkeypatch.setattr(env_module, "link_between", lambda *_: StagedLink(device))
+    monkeypatch.setattr(results_module, "link_between", lambda *_: StagedLink(device))
     with InStreamOrder(device):
         seen = _rollout(env_fns, stops)
     assert_same(seen, expected)

@@ -92,3 +92,26 @@ class Echo(gym.Env):
 
 def cartpoles(*limits):
     return [partial(gym.make, "CartPole-v1", max_episode_steps=limit) for limit in limits]
+
+
+class Errand(gym.Env):
+    """Observes "episode.step" as text, and with `items` one more item at each step."""
+
+    def __init__(self, length, items=False):
+        self.length, self.episode, self.action_space = length, -1, spaces.Discrete(2)
+        self.observation_space = spaces.Dict(mission=spaces.Text(9), t=spaces.Discrete(99))
+        if items:
+            self.observation_space["items"] = spaces.Sequence(spaces.Box(0, 99, (2,)), stack=True)
+
+    def reset(self, *, seed=None, options=None):
+        self.episode, self.t = self.episode + 1, 0
+        return self._observe(), {}
+
+    def step(self, action):
+        self.t += 1
+        return self._observe(), 1.0, self.t >= self.length, False, {}
+
+    def _observe(self):
+        items = np.arange(self.t, dtype=np.float32).repeat(2).reshape(-1, 2)
+        seen = {"mission": f"{self.episode}.{self.t}", "t": self.t, "items": items}
+        return {key: seen[key] for key in self.observation_space}

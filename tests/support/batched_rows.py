@@ -3,7 +3,7 @@
 from functools import partial
 
 import torch
-from tensordict import TensorDict
+from tensordict import NonTensorData, TensorDict
 
 from vecspec.reference.batched.trees import leaves
 
@@ -83,6 +83,47 @@ class Teams:
         """The env's own buffers, which it goes on changing."""
         teams = {n: TensorDict(count=c, batch_size=c.shape[:-1]) for n, c in self.counts.items()}
         return TensorDict({"clock": self.clock, **teams}, self.batch_size)
+
+
+class Diary:
+    """Keeps a list of pages, which it goes on changing, and a mark for each."""
+
+    ragged_keys = ("marks",)
+
+    def __init__(self, length=3):
+        self.length, self.pages, self.change = length, [], None
+
+    def fake_tensordict(self):
+        outcome = self._observe().update({"marks": torch.zeros(1, 2), "reward": torch.zeros(1)})
+        return self.rand_action().set("next", outcome)
+
+    def reset(self, tensordict=None):
+        self.pages.clear()
+        return self._observe()
+
+    def step(self, tensordict):
+        self.pages.append(f"page {len(self.pages) + 1}")
+        outcome = self._observe().set("reward", tensordict["action"])
+        if self.change is not None:
+            self.change(outcome)
+        return TensorDict(next=outcome)
+
+    def rand_action(self, tensordict=None):
+        return TensorDict(action=torch.rand(1))
+
+    def set_seed(self, seed):
+        pass
+
+    def state_dict(self):
+        return {"pages": self.pages}
+
+    def load_state_dict(self, state_dict):
+        self.pages = state_dict["pages"]
+
+    def _observe(self):
+        count = len(self.pages)
+        done, marks = torch.tensor([count >= self.length]), torch.full((count, 2), float(count))
+        return TensorDict(pages=NonTensorData(self.pages), marks=marks, done=done)
 
 
 def squads(*lengths, **keywords):
