@@ -22,9 +22,9 @@ def _parallel(td_env_fns: Sequence[Callable[[], Any]], device: str | None = None
     import torch
     from torchrl.envs import ParallelEnv
 
-    # A spawned worker takes seconds to import torch, but a forked one cannot use CUDA.
+    # A spawned worker takes seconds to import torch, and a fork of this process cannot use CUDA.
     uses_cuda = str(device).startswith("cuda") or torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
-    start = "spawn" if uses_cuda else "fork"
+    start = "forkserver" if uses_cuda else "fork"
     return ParallelEnv(len(td_env_fns), td_env_fns, device=device, mp_start_method=start)
 
 

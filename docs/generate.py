@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.reports.specification import specification
 from vecspec.conformance.targets import builtin_groups
 from vecspec.spec.clause import clauses
@@ -78,6 +79,10 @@ def confirm(script: Path) -> None:
         raise SystemExit(f"{script.name} did not show its fault:\n{done.stdout}{done.stderr}")
 
 
+def needs_gpu(clause: str) -> bool:
+    return clause.startswith("device/")
+
+
 def reported() -> list[Subject]:
     """The results of the last `nox -s conformance ecosystem`."""
     paths = [DOCS.parent / "reports" / f"{name}.json" for name in ("conformance-cpu", "ecosystem")]
@@ -92,7 +97,8 @@ def reported() -> list[Subject]:
 def matrix() -> Iterator[str]:
     subjects = reported()
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(confirm, fault_scripts()))
+        on_cpu = (path for path, ids in fault_scripts().items() if not needs_gpu(ids[0]))
+        list(pool.map(confirm, on_cpu))
     targets: dict[str, list[Subject]] = {}
     for subject in subjects:
         targets.setdefault(subject["target"], []).append(subject)
@@ -108,6 +114,7 @@ def matrix() -> Iterator[str]:
         if lines := list(failures(name, members)):
             yield from ("", f"### {name}", "")
             yield from table(("clause", "level", "where", "what happens", "script"), lines)
+    yield from failures_on_gpu()
     yield from ("", "## Every clause", "")
     yield "✓ passes wherever it applies, **✗** fails in some configuration, ? not exercised,"
     yield from ("n/r not run, and blank: unsupported.", "")
@@ -130,12 +137,33 @@ def failures(target: str, members: list[Subject]) -> Iterator[list[str]]:
                 key = result["id"], result["level"], result["known"]
                 where.setdefault(key, []).append(subject["name"].partition("/")[2])
     for (clause, level, reason), variants in where.items():
-        scripts = (path.relative_to(DOCS.parent) for path in scripts_for(target, clause))
-        links = [f"[{path.stem}](../{path.as_posix()})" for path in scripts]
-        if not links:
-            raise SystemExit(f"no script in ecosystem/ shows {clause} on {target}")
         scope = "all" if len(variants) == len(members) else ", ".join(variants)
-        yield [f"`{clause}`", level, scope, reason, ", ".join(links)]
+        yield [f"`{clause}`", level, scope, reason, links(target, clause)]
+
+
+def failures_on_gpu() -> Iterator[str]:
+    files = sorted(ECOSYSTEM.glob("*/known-failures.txt"))
+    known = (entry for path in files for entry in read_known_failures(path))
+    lines = (
+        [
+            f"`{entry.clause}`",
+            f"`{entry.subject}`",
+            entry.reason,
+            links(entry.subject, entry.clause),
+        ]
+        for entry in known
+        if needs_gpu(entry.clause)
+    )
+    yield from ("", "## Known failures on a GPU", "")
+    yield from ("The cuda leg expects these as well. Their scripts are not run for this page.", "")
+    yield from table(("clause", "where", "what happens", "script"), lines)
+
+
+def links(target: str, clause: str) -> str:
+    scripts = [path.relative_to(DOCS.parent) for path in scripts_for(target, clause)]
+    if not scripts:
+        raise SystemExit(f"no script in ecosystem/ shows {clause} on {target}")
+    return ", ".join(f"[{path.stem}](../{path.as_posix()})" for path in scripts)
 
 
 def sign(clause: str, members: list[Subject]) -> str:
