@@ -77,8 +77,25 @@ class Rig(protocols.Rig):
 
 
 def _raised_by_adapter(error: BaseException) -> bool:
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    return hasattr(type(frame.f_locals.get("self")), "serves")
+    """Whether the way from an adapter's method to the error never led into its library."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    owners = [frame.f_locals.get("self") for frame in frames]
+    places = [place for place, owner in enumerate(owners) if hasattr(type(owner), "serves")]
+    if not places:
+        return False
+    adapter, (method, *below) = owners[places[-1]], frames[places[-1] :]
+    held = [id(value) for value in getattr(adapter, "__dict__", {}).values() if value is not None]
+    served = {name.partition(".")[0] for name in getattr(adapter, "serves", ())}
+    for frame in below:
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        theirs = package in served or id(frame.f_locals.get("self")) in held
+        # An env may share a file with its adapter, and is told from a helper by being a class.
+        if "self" in frame.f_locals if frame.f_globals is method.f_globals else theirs:
+            return False
+    if not below or below[0].f_globals is method.f_globals:
+        return True
+    # A function from another file may be the library's, so only a plain slip counts.
+    return isinstance(error, NameError) and below[0].f_code.co_name in method.f_globals
 
 
 def subject_traceback(error: BaseException) -> str:
