@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -10,6 +9,7 @@ from contextlib import closing
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from vecspec.conformance.isolation.processes import cores
 from vecspec.conformance.options import Options
 from vecspec.conformance.reports import terminal
 from vecspec.conformance.reports.text import one_line, tally
@@ -23,7 +23,8 @@ _LOG_SECONDS = 15.0
 
 def check_all(
     targets: Sequence[Target], options: Options, selected: Sequence[Clause]
-) -> list[SubjectReport]:
+) -> tuple[list[SubjectReport], KeyboardInterrupt | None]:
+    """After an interrupt, the reports hold what was known by then."""
     console = terminal.console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -33,7 +34,7 @@ def check_all(
     )
     progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
 
-    def check(runner: Runner) -> SubjectReport:
+    def check(runner: Runner) -> None:
         name = one_line(runner.target.name)
         task = progress.add_task(name, total=len(selected), label="")
         logged = time.monotonic()
@@ -48,36 +49,28 @@ def check_all(
         runner.progress = advance
         with closing(runner.host):
             runner.survey()  # a target that cannot be checked gets its one message and no other
-            if not console.is_terminal:
+            if not console.is_terminal and not runner.host.cut_short:
                 console.print(f"{name}: checking {len(selected)} of the clauses")
             report = runner.report()
         progress.update(task, completed=len(selected), label=tally(report.results))
-        return report
 
     runners = [Runner(target, options, selected) for target in targets]
     # Subjects on one GPU would compete for its memory.
-    threads = 1 if options.settings.device == "cuda" else min(4, len(_cores()))
+    threads = 1 if options.settings.device == "cuda" else min(4, cores())
+    interrupt = None
     with progress, ThreadPoolExecutor(threads) as pool:
-        futures = []
         try:
             for runner in runners:
                 if ":" in runner.target.location:
                     runner.survey()  # a mistake in the last target must not cost the others' time
-            futures += [pool.submit(check, runner) for runner in runners]
-            for future in as_completed(futures):
+            for future in as_completed([pool.submit(check, runner) for runner in runners]):
                 future.result()
-        except BaseException:
+        except KeyboardInterrupt as error:
+            interrupt = error
+        finally:
             for runner in runners:
                 runner.host.stop()
             pool.shutdown(cancel_futures=True)
-            raise
-        finally:
             for runner in runners:
                 runner.host.close()
-    return [future.result() for future in futures]
-
-
-def _cores() -> Sequence[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return list(os.sched_getaffinity(0))
-    return range(os.cpu_count() or 1)
+    return [runner.report() for runner in runners], interrupt

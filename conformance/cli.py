@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import os
+import math
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,10 +16,24 @@ from vecspec.conformance.errors import CannotCheck
 
 _TARGET = "a built-in name (see `vecspec list`), FILE.py:NAME or package.module:NAME"
 _EXIT = (
-    "Exit status: 0 when no MUST clause fails beyond the known failures; 1 when one does, a known "
-    "failure no longer fails, or a required clause did not pass; 2 when the check could not run, "
-    "or nothing was exercised."
+    "Exit status: 0 when no MUST clause fails and nothing hangs or crashes, beyond the known "
+    "failures; 1 when that happens, a known failure no longer fails, or a required clause did not "
+    "pass; 2 when the check could not run, or nothing was exercised."
 )
+
+
+def _seconds(text: str) -> float:
+    try:
+        return math.inf if text.strip().lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number of seconds, nor none") from None
+
+
+def _add_isolation(parser: argparse.ArgumentParser, default: str | None) -> None:
+    text = "run each clause in a fork, or all in a fresh interpreter (auto: as the target needs)"
+    parser.add_argument(
+        "--isolation", choices=["auto", "fork", "spawn"], default=default, help=text
+    )
 
 
 def _add_subject_options(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +41,8 @@ def _add_subject_options(parser: argparse.ArgumentParser) -> None:
     add("--device", choices=["cpu", "cuda"], default="cpu", help="where the batch lives")
     add("--trait", action="append", default=[], metavar="NAME=VALUE", help="declare a trait")
     add("--seed", type=int, default=0, metavar="N", help="seed of the generated programs (0)")
-    add("--timeout", type=float, metavar="S", help="seconds before a call counts as hung (30)")
+    add("--timeout", type=_seconds, metavar="S", help="seconds until a call is hung (30), or none")
+    _add_isolation(parser, "auto")
     add = parser.add_argument_group("closed subjects").add_argument
     add("--against", metavar="FILE.py:NAME", help="constructor of the single env to compare with")
     add("--tolerance", type=float, metavar="X", help="allowed difference between floats")
@@ -69,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument(
         "file", type=Path, metavar="FILE", help="a file in .vecspec/, or a JSON report"
     )
+    _add_isolation(replay, None)
 
     explain = commands.add_parser("explain", help="show a clause's rule, its reason and an example")
     explain.add_argument(
@@ -97,14 +115,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         status: int = getattr(commands, f"{arguments.command}_command")(arguments)
         return status
-    except CannotCheck as error:
-        terminal.console(stderr=True).print(f"vecspec: {printable(str(error)).rstrip()}")
-        return 2
     except KeyboardInterrupt as interrupt:
-        print("vecspec: interrupted", file=sys.stderr)
-        return 128 + int(interrupt.args[0] if interrupt.args else signal.SIGINT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        cause, status = "interrupted", 128 + int((*interrupt.args, signal.SIGINT)[0])
+    except (CannotCheck, OSError) as error:
+        cause, status = str(error), 2
+    except Exception as error:
+        *_, place = traceback.extract_tb(error.__traceback__)
+        cause, status = f"the kit broke at {place.filename}, line {place.lineno}: {error!r}", 2
     finally:
         signal.signal(signal.SIGTERM, previous)
+    with suppress(OSError):
+        terminal.console(stderr=True).print(f"vecspec: {printable(cause).rstrip()}")
+    return status

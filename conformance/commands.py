@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 
 from vecspec.conformance.checking import check_all
@@ -20,17 +21,18 @@ from vecspec.conformance.reports.explaining import explain
 from vecspec.conformance.reports.html import render_html
 from vecspec.conformance.reports.json import render_json
 from vecspec.conformance.reports.junit import render_junit
-from vecspec.conformance.reports.reproduction import read_saved, write_reproduction
+from vecspec.conformance.reports.reproduction import read_saved, write_reproductions
 from vecspec.conformance.reports.text import aligned, one_line, printable
 from vecspec.conformance.results import SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target, builtin_groups, resolve
+from vecspec.spec.bench import Settings
 from vecspec.spec.traits import Traits, meanings, spell
 from vecspec.spec.verdicts import Verdict
 
 
 def _options(arguments: Namespace) -> Options:
-    names = ("seed", "device", "against", "tolerance", "num_envs", "max_steps", "policy", "timeout")
+    names = [*(setting.name for setting in fields(Settings)), "timeout", "isolation"]
     given = {name: getattr(arguments, name) for name in names}
     return make_options(arguments.trait, edition=getattr(arguments, "edition", None), **given)
 
@@ -68,35 +70,39 @@ def check_command(arguments: Namespace) -> int:
     known = read_known_failures(arguments.known_failures) if arguments.known_failures else []
     gate = Gate(known, arguments.strict, [item.id for item in required])
     targets, left_out = _targets(arguments.targets)
-    for path in (arguments.json, arguments.junit, arguments.html):
+    for path in (paths := (arguments.json, arguments.junit, arguments.html)):
         _check_writable(path)
 
-    reports = check_all(targets, options, [item for item in options.clauses() if item.id in wanted])
+    selected = [item for item in options.clauses() if item.id in wanted]
+    reports, interrupt = check_all(targets, options, selected)
     for report in reports:
-        for result in report.results:
-            gate.annotate(report.target.name, result)
-            write_reproduction(report, result)
-    status, causes = gate.decide(reports)
+        gate.annotate(report)
+        write_reproductions(report)
+    status, causes = (0, []) if interrupt else gate.decide(reports)
+    failures = (r for report in reports for r in report.results if r.verdict is Verdict.FAIL)
+    if status == 0 and not interrupt and any(result.known is None for result in failures):
+        causes.append("Only SHOULD clauses failed. They count with --strict.")
 
+    # The files come first, since nobody may be reading the output any more.
+    texts = (render_json(reports), render_junit(reports, gate.counts), render_html(reports))
+    unwritten = []
+    for path, text in zip(paths, texts, strict=True):
+        try:
+            if path:
+                _write(path, text)
+        except CannotCheck as error:
+            unwritten.append(str(error))
     console = terminal.console()
     for block in (
         *terminal.matrix(reports),
         "",
         *terminal.failures(reports),
         *terminal.summary(reports),
+        *map(one_line, (*left_out, *causes)),
     ):
         console.print(block)
-    failures = (r for report in reports for r in report.results if r.verdict is Verdict.FAIL)
-    if status == 0 and any(result.known is None for result in failures):
-        causes.append("Only SHOULD clauses failed. They count with --strict.")
-    for line in (*left_out, *causes):
-        console.print(one_line(line))
-    if arguments.json:
-        _write(arguments.json, render_json(reports))
-    if arguments.junit:
-        _write(arguments.junit, render_junit(reports, gate.counts))
-    if arguments.html:
-        _write(arguments.html, render_html(reports))
+    if interrupt or unwritten:
+        raise interrupt or CannotCheck("\n".join(unwritten))
     return status
 
 
@@ -134,7 +140,7 @@ def _dialect(report: SubjectReport) -> str:
 
 
 def replay_command(arguments: Namespace) -> int:
-    statuses = [replay_saved(saved) for saved in read_saved(arguments.file)]
+    statuses = [replay_saved(saved, arguments.isolation) for saved in read_saved(arguments.file)]
     if not statuses:
         raise CannotCheck(f"{arguments.file} holds no failure to replay")
     return 1 if 1 in statuses else max(statuses)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from vecspec.conformance.known_failures import KnownFailure
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.spec.clause import MUST
 from vecspec.spec.verdicts import Verdict
 
 EXERCISED = (Verdict.PASS, Verdict.FAIL)
@@ -23,18 +22,20 @@ class Gate:
     def entries(self, subject: str, clause: str) -> list[KnownFailure]:
         return [entry for entry in self.known if entry.clause == clause and entry.covers(subject)]
 
-    def annotate(self, subject: str, result: Result) -> None:
-        if result.verdict is Verdict.FAIL and (entries := self.entries(subject, result.id)):
-            result.known = entries[0].reason
+    def annotate(self, report: SubjectReport) -> None:
+        for result in (*report.results, *report.outside):
+            entries = self.entries(report.target.name, result.id)
+            if result.verdict is Verdict.FAIL and entries:
+                result.known = entries[0].reason
 
     def counts(self, result: Result) -> bool:
         """Whether this result is a failure that fails the check."""
-        serious = self.strict or result.clause.level is MUST
+        serious = self.strict or result.serious
         return result.verdict is Verdict.FAIL and result.known is None and serious
 
     def decide(self, reports: Sequence[SubjectReport]) -> tuple[int, list[str]]:
         """The exit status, and each cause of it other than a failure."""
-        objections = [*self._stale(reports), *self._unmet(reports)]
+        objections = [*self._stale(reports), *self._unmet(reports), *deaths(reports)]
         failed = any(self.counts(result) for report in reports for result in report.results)
         in_the_way = list(obstacles(reports))
         return 1 if failed or objections else 2 if in_the_way else 0, objections + in_the_way
@@ -52,6 +53,14 @@ class Gate:
                 verdicts = {result.verdict for result in results if result.id == clause}
                 if problem := not_passed(clause, group, verdicts):
                     yield problem
+
+
+def deaths(reports: Sequence[SubjectReport]) -> Iterator[str]:
+    """A hang or a crash fails the check, whichever clauses were selected."""
+    for report in reports:
+        for result in report.outside:
+            if result.finding and result.finding.fatal and result.known is None:
+                yield f"{report.target.name}: it hung or crashed, which fails {result.id}."
 
 
 def obstacles(reports: Sequence[SubjectReport]) -> Iterator[str]:

@@ -18,9 +18,9 @@ from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.plugin import ATTRIBUTE, pack
-from vecspec.conformance.reports.reproduction import write_reproduction
+from vecspec.conformance.reports.reproduction import write_reproductions
 from vecspec.conformance.reports.text import failure_text, one_line, printable
-from vecspec.conformance.results import Result, SubjectReport
+from vecspec.conformance.results import Result
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target, import_paths, is_file_name, resolve
 from vecspec.spec.clause import Clause
@@ -43,6 +43,7 @@ def clause_tests(
     num_envs: int | None = None,
     max_steps: int | None = None,
     policy: str | None = None,
+    isolation: str = "auto",
 ) -> Callable[..., None]:
     """Make a pytest test with one item for each clause: `test_my_env = clause_tests(make)`.
 
@@ -64,6 +65,7 @@ def clause_tests(
         [f"{name}={spell(value)}" for name, value in (traits or {}).items()],
         timeout,
         edition,
+        isolation,
         seed=seed,
         device=device,
         against=against and nearby(against),
@@ -121,11 +123,10 @@ class _Suite:
 
         try:
             runner = self._runner(subject, request, scratch)
-            result = runner.result(item)
-            report = SubjectReport(runner.target, self._options, runner.profile, [result])
-            report.notes += runner.notes([item])
-            self._gate.annotate(subject.name, result)
-            write_reproduction(report, result)
+            report = runner.report([item])
+            (result,) = report.results
+            self._gate.annotate(report)
+            write_reproductions(report)
             setattr(request.node, ATTRIBUTE, pack(report))
             problems = [
                 no_longer_fails(
@@ -173,7 +174,7 @@ class _Suite:
             # The workers of one xdist run have their temporary folders side by side.
             run_id = getattr(request.config, "workerinput", {}).get("testrunuid")
             namespace = repr((run_id, str(node.path), node.originalname, subject.name))
-            store = Store(scratch.parent, namespace) if run_id else Store()
+            store = Store(scratch.parent, namespace, locked=True) if run_id else Store()
             self._runners[subject.name] = Runner(target, self._options, selected, store)
             request.config.add_cleanup(self._runners[subject.name].host.close)
         return self._runners[subject.name]

@@ -13,7 +13,6 @@ from vecspec.conformance.driving.evidence import Evidence, gather_evidence
 from vecspec.conformance.driving.fitting import fit
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.driving.trial import try_program
-from vecspec.conformance.options import DEFAULT_TIMEOUT
 from vecspec.spec.bench import Profile
 from vecspec.spec.clause import clauses
 from vecspec.spec.program import Program
@@ -30,7 +29,6 @@ class Job:
     profile: Profile = field(default_factory=Profile)
     clause: str = ""
     avoid: frozenset[str] = frozenset()
-    timeout: float = DEFAULT_TIMEOUT
 
 
 def check_clause(rig: Rig) -> Iterator[Evidence]:

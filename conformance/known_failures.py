@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import fnmatch
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.files import read_text
 from vecspec.spec.clause import clauses
 
 FORMAT = 1
@@ -30,23 +30,9 @@ class KnownFailure:
         )
 
 
-def read_text(path: Path, what: str) -> str:
-    """A text file in any of the encodings that editors and shells save."""
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise CannotCheck(f"cannot read the {what} {path}: {error.strerror}") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
-
-
 def read_known_failures(path: Path) -> list[KnownFailure]:
     entries = []
-    text = re.sub("[\ufeff\u200b\x1a]", "", read_text(path, "known-failures file"))
+    text = re.sub("[\ufeff\u200b\x1a]", "", read_text(path, "known-failures file", 1))
     for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
         content, _, reason = (part.strip() for part in line.partition("#"))
         where, words = f"{path}, line {number}", content.split()
@@ -61,6 +47,7 @@ def read_known_failures(path: Path) -> list[KnownFailure]:
 
 def _clause_id(words: list[str], where: str) -> str:
     *before, last = (word.lower() for word in words)
+    words = [word[:200] for word in words]
     form = "A line is `CLAUSE  # reason` or `SUBJECT CLAUSE  # reason`"
     if any(word.strip(":,;") in clauses() for word in before):
         raise CannotCheck(f"{where}: {words[-1]!r} follows the clause id. {form}")

@@ -126,7 +126,7 @@ def load_object(location: str) -> Any:
             raise CannotCheck(f"there is no module named {error.name}") from None
         raise CannotCheck(f"importing {where} failed:\n{subject_traceback(error)}") from None
     for part in name.split("."):
-        if part.isdecimal():
+        if part.isdecimal() and isinstance(found, tuple | list) and int(part) < len(found):
             found = found[int(part)]
         elif hasattr(found, part):
             found = getattr(found, part)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from numbers import Integral, Real
 from typing import Any
 
 from vecspec.conformance.errors import CannotCheck
@@ -14,6 +15,8 @@ from vecspec.spec.clause import EDITION, Clause, clauses
 from vecspec.spec.traits import parse_traits
 
 DEFAULT_TIMEOUT = 30.0
+ISOLATIONS = ("auto", "fork", "spawn")
+MOST_ROWS = 65_536
 
 
 @dataclass(frozen=True)
@@ -22,23 +25,37 @@ class Options:
     """Traits that the user declares, over those of the adapter."""
     settings: Settings = field(default_factory=Settings)
     timeout: float = DEFAULT_TIMEOUT
+    """`math.inf` for none."""
     edition: int = EDITION
+    isolation: str = "auto"
 
     def __post_init__(self) -> None:
-        if not 0 < self.timeout < math.inf:
-            raise CannotCheck(
-                f"the timeout must be a positive number of seconds, not {self.timeout}"
-            )
-        if not 1 <= self.edition <= EDITION:
-            raise CannotCheck(f"there is no edition {self.edition}; the latest is {EDITION}")
         settings = self.settings
+        if not (isinstance(self.timeout, Real) and self.timeout > 0):
+            raise CannotCheck(
+                f"the timeout must be a positive number of seconds, or inf, not {self.timeout!r}"
+            )
+        if self.edition not in range(1, EDITION + 1):
+            raise CannotCheck(f"there is no edition {self.edition!r}; the latest is {EDITION}")
+        if self.isolation not in ISOLATIONS:
+            raise CannotCheck(f"isolation must be auto, fork or spawn, not {self.isolation!r}")
+        if not isinstance(settings.seed, Integral):
+            raise CannotCheck(f"the seed must be a whole number, not {settings.seed!r}")
         for name, value in (("num-envs", settings.num_envs), ("max-steps", settings.max_steps)):
-            if value is not None and value < 1:
-                raise CannotCheck(f"{name} must be 1 or more, not {value}")
-        if settings.tolerance is not None and not 0 <= settings.tolerance < math.inf:
-            raise CannotCheck(f"the tolerance must be 0 or more, not {settings.tolerance}")
+            if value is not None and not (isinstance(value, Integral) and value >= 1):
+                raise CannotCheck(f"{name} must be 1 or more, and whole, not {value!r}")
+        if (settings.num_envs or 0) > MOST_ROWS:
+            raise CannotCheck(f"num-envs is past the limit of {MOST_ROWS}")
+        tolerance = settings.tolerance
+        if tolerance is not None and not (
+            isinstance(tolerance, Real) and 0 <= tolerance < math.inf
+        ):
+            raise CannotCheck(f"the tolerance must be 0 or more, not {tolerance!r}")
         if settings.device not in ("cpu", "cuda"):
             raise CannotCheck(f"the device must be cpu or cuda, not {settings.device!r}")
+        for name, place in (("against", settings.against), ("policy", settings.policy)):
+            if not isinstance(place, str | None):
+                raise CannotCheck(f"{name} must be FILE.py:NAME or package.module:NAME")
 
     def clauses(self, *substrings: str, option: str = "-k") -> list[Clause]:
         """The clauses of the edition whose ids hold one of the substrings; all if none is given."""
@@ -55,6 +72,7 @@ def make_options(
     traits: Iterable[str] = (),
     timeout: float | None = None,
     edition: int | None = None,
+    isolation: str = "auto",
     **settings: Any,
 ) -> Options:
     """Options from what a user gave. `traits` are `NAME=VALUE` settings."""
@@ -63,11 +81,12 @@ def make_options(
     except ValueError as error:
         raise CannotCheck(str(error)) from None
     for name in ("against", "policy"):
-        if settings.get(name) is not None:
+        if isinstance(settings.get(name), str):
             settings[name] = locate(settings[name])
     return Options(
         declared,
         Settings(**settings),
         DEFAULT_TIMEOUT if timeout is None else timeout,
         EDITION if edition is None else edition,
+        isolation,
     )

@@ -55,7 +55,7 @@ class _Collector:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._packed:
             return
-        from vecspec.conformance.gate import obstacles
+        from vecspec.conformance.gate import deaths, obstacles
         from vecspec.conformance.reports.html import render_html
         from vecspec.conformance.reports.json import render_json
         from vecspec.conformance.results import merged
@@ -64,7 +64,7 @@ class _Collector:
         self._reports = merged(parts)
         # Items that were all skipped must not look like a pass, unless the user picked just those.
         whole = [r for r in self._reports if len(r.results) == len(r.options.clauses())]
-        self._obstacles = list(obstacles(whole))
+        self._obstacles = [*deaths(self._reports), *obstacles(whole)]
         if self._obstacles and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
         for name, render in (("json", render_json), ("html", render_html)):

@@ -17,24 +17,27 @@ from vecspec.spec.clause import clauses
 from vecspec.spec.verdicts import Verdict
 
 
-def replay(saved: Mapping[str, Any]) -> int:
+def replay(saved: Mapping[str, Any], isolation: str | None = None) -> int:
     """Run a saved program and print the result.
 
-    Returns 1 while its clause fails, 0 once it passes, and 2 if it cannot be run.
+    Returns 1 while its clause fails, 0 once it passes, and 2 if it cannot be run. `isolation`
+    is the command's option; without it, that of the saved check holds.
     """
     try:
-        return replay_saved(Saved.from_json(saved))
+        return replay_saved(Saved.from_json(saved), isolation)
     except CannotCheck as error:
         terminal.console(stderr=True).print(f"vecspec: {printable(str(error))}")
         return 2
 
 
-def replay_saved(saved: Saved) -> int:
-    item = clauses()[saved.clause]
+def replay_saved(saved: Saved, isolation: str | None) -> int:
+    if isolation is not None:
+        saved = replace(saved, options=replace(saved.options, isolation=isolation))
+    item = clauses(saved.options.edition)[saved.clause]
     runner = Runner(saved.target, saved.options, [item])
     with closing(runner.host):
         result = _rerun(runner, saved) if saved.program else runner.result(item)
-    console = terminal.console()
+    result.edition, console = saved.options.edition, terminal.console()
     for block in terminal.failures(
         [SubjectReport(saved.target, saved.options, runner.profile, [result])]
     ):

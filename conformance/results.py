@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from vecspec.conformance.options import Options
 from vecspec.conformance.targets import Target
 from vecspec.spec.bench import Profile
-from vecspec.spec.clause import Clause, clauses
-from vecspec.spec.verdicts import Finding, Verdict
+from vecspec.spec.clause import EDITION, MUST, Clause, clauses
+from vecspec.spec.verdicts import Basis, Finding, Verdict
 
 REPORT_FORMAT = 1
 """The version of the JSON report."""
@@ -21,15 +21,23 @@ class Result:
     verdict: Verdict
     reason: str = ""
     """Why the clause did not apply or run, or the traceback of an error."""
+    basis: Basis | None = None
+    """What a pass or a failure rests on."""
     finding: Finding | None = None
     known: str | None = None
     """The reason given for this failure in a known-failures file, if it is listed."""
     script: str | None = None
     """Where the reproduction was written."""
+    edition: int = EDITION
 
     @property
     def clause(self) -> Clause:
-        return clauses()[self.id]
+        return clauses(self.edition)[self.id]
+
+    @property
+    def serious(self) -> bool:
+        """Whether it is a failure that counts without `--strict`: of a MUST, or a hang or crash."""
+        return self.finding is not None and (self.finding.fatal or self.clause.level is MUST)
 
 
 @dataclass
@@ -39,14 +47,17 @@ class SubjectReport:
     profile: Profile
     results: list[Result]
     notes: list[str] = field(default_factory=list)
+    outside: list[Result] = field(default_factory=list)
+    """Failures outside the selection: hangs, crashes, and faults that block a selected clause."""
 
 
 def merged(parts: Iterable[tuple[str, SubjectReport]]) -> list[SubjectReport]:
     """Join the partial reports that share a key and a subject, in the specification's order."""
     reports: dict[tuple[str, str], SubjectReport] = {}
     for key, part in parts:
-        whole = reports.setdefault((key, part.target.name), replace(part, results=[]))
+        whole = reports.setdefault((key, part.target.name), replace(part, results=[], outside=[]))
         whole.results += part.results
+        whole.outside = list({r.id: r for r in (*whole.outside, *part.outside)}.values())
     order = list(clauses())
     for whole in reports.values():
         whole.results.sort(key=lambda result: order.index(result.id))

@@ -6,6 +6,7 @@ it is shrunk and reported under the clause that answers for it, so those clauses
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,9 +17,9 @@ from vecspec.conformance import jobs
 from vecspec.conformance.driving.budget import Budget
 from vecspec.conformance.driving.evidence import Evidence
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.isolation.child import Death, Outcome
-from vecspec.conformance.isolation.handle import Host
+from vecspec.conformance.isolation.handle import INTERRUPTED, Host, Outcome
 from vecspec.conformance.isolation.store import Store
+from vecspec.conformance.isolation.supervisor import Death
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.options import Options
 from vecspec.conformance.reports.table import modelled, tabulate
@@ -28,12 +29,13 @@ from vecspec.conformance.survey.probes import survey
 from vecspec.conformance.targets import Target
 from vecspec.spec.bench import Profile
 from vecspec.spec.blame import Channel, Situation, features
-from vecspec.spec.clause import Clause, blame_in, clauses
+from vecspec.spec.clause import MUST, Clause, blame_in, clauses
 from vecspec.spec.program import Program
-from vecspec.spec.verdicts import Avoided, Finding, Line, Skip, Unsupported, Verdict
+from vecspec.spec.verdicts import Avoided, Basis, Finding, Line, Skip, Unsupported, Verdict
 
 SWEEP = "generated programs"
-FIRST_BUILD_SECONDS = 30.0
+_BLOCKED = ("got in the way", "failed first", "blocked by")
+"""How a check says that another clause's fault kept it from its own."""
 
 
 @dataclass
@@ -52,35 +54,76 @@ class Runner:
         store: Store | None = None,
     ) -> None:
         self.target, self.options, self.selected = target, options, selected
-        self.host = Host(target, options.settings, options.timeout)
+        self.host = Host(target, options)
         self.progress: Callable[[str], None] = lambda label: None
         self._store = store or Store()
+        self._clauses = clauses(options.edition)
         self._deaths: Counter[str] = Counter()
 
-    def report(self) -> SubjectReport:
-        results = [self.result(item) for item in self.selected]
-        notes = self.notes(self.selected)
-        return SubjectReport(self.target, self.options, self.profile, results, notes)
-
-    def notes(self, items: Sequence[Clause]) -> list[str]:
-        """What a reader of these clauses' verdicts should know."""
-        pooled = any(item.answers_for for item in items)
-        return [*self.profile.notes, *(self._pool.notes if pooled else ())]
+    def report(self, items: Sequence[Clause] | None = None) -> SubjectReport:
+        """The report on some of the selected clauses, or on all."""
+        items = self.selected if items is None else items
+        results = [self.result(item) for item in items]
+        pool = self._pool if any(item.answers_for for item in items) else _Pool()
+        met = [f for r in results if not r.serious for f in self._found(r.clause).findings]
+        deaths = [f for f in (*pool.findings.values(), *met) if f.fatal and not self._counts(f)]
+        outside = {finding.clause: finding for finding in deaths}
+        for result in results:
+            if blockers := self._blockers(result):
+                result.reason += f" (outside the selection: {', '.join(blockers)})"
+                outside = blockers | outside
+        notes = [*self.profile.notes, *pool.notes]
+        if self.host.cut_short:
+            notes.append("It was interrupted: a pass may yet fail, and blame may yet move.")
+        failures = [self._failure(finding) for finding in outside.values()]
+        return SubjectReport(self.target, self.options, self.profile, results, notes, failures)
 
     def result(self, item: Clause) -> Result:
         pool = self._pool if item.answers_for else _Pool()
-        evidence = self._store.get(item.id, partial(self._check, item))
+        evidence = self._found(item)
         own = [found for found in evidence.findings if found.clause == item.id and not found.unless]
         if item.id in pool.findings:
             own.insert(0, pool.findings[item.id])
         elif not own and not item.answers_for:
-            # A hang or crash that the clause it was blamed on does not show is this clause's.
-            own += [f for f in evidence.findings if f.fatal and not self._shown_by_its_clause(f)]
+            # What the clause that it was blamed on does not show is this clause's.
+            own += [f for f in evidence.findings if not self._shown_by_its_clause(f)]
         if own:
-            return Result(item.id, Verdict.FAIL, finding=replace(own[0], clause=item.id))
+            return self._failure(replace(own[0], clause=item.id), evidence)
         if pool.error and evidence.verdict is Verdict.PASS:
-            return Result(item.id, Verdict.ERROR, pool.error)
-        return Result(item.id, evidence.verdict, evidence.reason)
+            evidence = Evidence(Verdict.ERROR, pool.error)
+        edition = self.options.edition
+        return Result(item.id, evidence.verdict, evidence.reason, evidence.basis, edition=edition)
+
+    def _failure(self, finding: Finding, evidence: Evidence | None = None) -> Result:
+        basis = Basis.MODEL if finding.channel else Basis.SINGLE_RUN
+        if evidence and evidence.verdict is Verdict.FAIL and finding in evidence.findings:
+            basis = evidence.basis or basis
+        edition = self.options.edition
+        return Result(finding.clause, Verdict.FAIL, "", basis, finding, edition=edition)
+
+    def _counts(self, death: Finding) -> bool:
+        """Whether the result of a selected clause fails the check for this hang or crash."""
+        named = (item for item in self.selected if item.id in (death.clause, death.unless))
+        return any(self.result(item).serious for item in named)
+
+    def _blockers(self, result: Result) -> dict[str, Finding]:
+        """The faults outside the selection that may have kept a clause from being exercised."""
+        others = [item for item in self._clauses.values() if item not in self.selected]
+        blocked = any(words in result.reason for words in _BLOCKED)
+        if not (others and blocked and result.verdict is Verdict.NOT_EXERCISED):
+            return {}
+        faults = [f for f in self._surveyed[1] if f.clause in result.reason]
+        faults += self._faults([result.clause])
+        if not faults and not any(self.result(item).finding for item in self.selected):
+            faults = self._faults(others)  # the check could not tell whose fault it met
+        ids = {item.id for item in others}
+        return {fault.clause: fault for fault in reversed(faults) if fault.clause in ids}
+
+    def _faults(self, items: Sequence[Clause]) -> list[Finding]:
+        evidence = [self._found(item) for item in items]
+        explain = partial(self._explain, [found for one in evidence for found in one.suspects])
+        shrunk = self._store.get(repr([item.id for item in items]), explain)
+        return [*shrunk, *(found for one in evidence for found in one.findings)]
 
     def rerun(self, program: Program, clause: str) -> Evidence:
         return self._evidence(Job(jobs.run_program, (program,), self.profile, clause))
@@ -104,7 +147,7 @@ class Runner:
     def _survey(self) -> tuple[Profile, list[Finding]] | CannotCheck:
         findings: list[Finding] = []
         unknown = Profile(edition=self.options.edition)
-        job = Job(survey, (self.options.traits,), unknown, timeout=self.options.timeout)
+        job = Job(survey, (self.options.traits,), unknown)
         construction = blame_in(unknown.edition).owner([Situation.CONSTRUCTION], Channel.RAISED)
         while True:
             try:
@@ -113,10 +156,10 @@ class Runner:
                 return error
             death = outcome.death
             building = death and outcome.value is None and death.beat.blame in ("", construction)
-            if death and building and death.hung and job.timeout < FIRST_BUILD_SECONDS:
-                job = replace(job, timeout=FIRST_BUILD_SECONDS)  # it may still have been importing
-            elif death and not building and death.beat.blame not in ("", *job.avoid):
-                findings.append(self._fatal(death, "", outcome.value or unknown))
+            if self.host.cut_short:
+                return unknown, findings
+            if death and not building and death.beat.blame not in ("", *job.avoid):
+                findings.append(self._fatal(outcome, "", outcome.value or unknown))
                 self._deaths[findings[-1].clause] += 1
                 job = replace(job, avoid=job.avoid | {death.beat.blame})
             elif isinstance(outcome.raised, Avoided) and outcome.raised.args[0] not in job.avoid:
@@ -128,9 +171,15 @@ class Runner:
             else:
                 return outcome.value, findings
 
+    def _found(self, item: Clause) -> Evidence:
+        return self._store.get(item.id, partial(self._check, item))
+
     def _check(self, item: Clause) -> Evidence:
+        traits = self.profile.traits
+        if self.host.cut_short:
+            return Evidence(Verdict.NOT_RUN, INTERRUPTED)
         try:
-            item.checks_for(self.profile.traits)
+            item.checks_for(traits)
         except Unsupported as skip:
             return Evidence(skip.verdict, str(skip))
         self.progress(item.id)
@@ -143,15 +192,15 @@ class Runner:
     def _run(self, job: Job) -> Outcome:
         # One death may be a matter of one program. After two, such calls are not made again.
         avoid = job.avoid | {blame for blame, count in self._deaths.items() if count > 1}
-        if job.clause and not clauses()[job.clause].answers_for:
+        if job.clause and not self._clauses[job.clause].answers_for:
             avoid -= {job.clause}  # no pool reports for it, so it must meet its own fault
-        return self.host.run(replace(job, avoid=avoid, timeout=self.options.timeout))
+        return self.host.run(replace(job, avoid=avoid))
 
     def _evidence(self, job: Job) -> Evidence:
         """Run a job to its end, again without the calls that hang or crash on other clauses."""
         fatal: list[Finding] = []
         while (outcome := self._run(job)).death and outcome.death.beat.label:
-            fatal.append(self._fatal(outcome.death, job.clause, self.profile))
+            fatal.append(self._fatal(outcome, job.clause, self.profile))
             blame = fatal[-1].clause
             if outcome.death.beat.blame:
                 self._deaths[blame] += 1
@@ -176,10 +225,13 @@ class Runner:
                 Verdict.ERROR, f"Between two calls, the kit {death.how}\n{death.output}"
             )
         message = f"Between two calls, the subject or a value that it returned {death.how}."
-        return Evidence(Verdict.FAIL, findings=[Finding(clause, message, detail=death.output)])
+        finding = Finding(clause, message, detail=death.output, fatal=True)
+        return Evidence(Verdict.FAIL, findings=[finding])
 
-    def _fatal(self, death: Death, clause: str, profile: Profile) -> Finding:
-        beat, program = death.beat, death.program
+    def _fatal(self, outcome: Outcome, clause: str, profile: Profile) -> Finding:
+        death, program = outcome.death, outcome.program
+        assert death is not None
+        beat = death.beat
         lines: list[Line] = [(beat.label, [])]
         if program is not None:
             before = program.with_calls(program.calls[: max(beat.tick, 0)])
@@ -194,9 +246,9 @@ class Runner:
         return replace(finding, clause=suspect, unless=finding.clause) if suspect else finding
 
     def _shown_by_its_clause(self, finding: Finding) -> bool:
-        blamed = clauses()[finding.clause]
+        blamed = self._clauses[finding.clause]
         if not blamed.answers_for:
-            return bool(self._store.get(blamed.id, partial(self._check, blamed)).findings)
+            return bool(self._found(blamed).findings)
         return bool({finding.clause, finding.unless} & self._pool.findings.keys())
 
     def pool_work(self) -> dict[str, Callable[[], Evidence]]:
@@ -212,13 +264,13 @@ class Runner:
     def _pool(self) -> _Pool:
         work = self.pool_work()
         evidence = self._store.get_all(work)
-        findings = [*self._surveyed[1], *(f for one in evidence for f in one.findings if f.fatal)]
-        plain = {finding.clause for finding in findings if not finding.unless}
+        findings = [*self._surveyed[1], *(f for one in evidence for f in one.findings)]
+        plain = {finding.clause for finding in findings if finding.fatal and not finding.unless}
         findings = [finding for finding in findings if finding.unless not in plain]
         suspects = [found for one in evidence for found in one.suspects]
         findings += self._store.get("shrunk", partial(self._explain, suspects))
         pool = _Pool()
-        for finding in sorted(findings, key=_length):
+        for finding in sorted(findings, key=self._rank):
             pool.findings.setdefault(finding.clause, finding)
         if SWEEP in work and evidence[-1].verdict is Verdict.ERROR:
             pool.error = evidence[-1].reason
@@ -232,16 +284,21 @@ class Runner:
         for found in sorted(suspects, key=lambda found: found.size):
             kinds.setdefault((found.channel, found.claims), found)
         shrunk: list[Finding] = []
+        deaths: list[Finding] = []
         for found in kinds.values():
             if not any(_accounts_for(known, found) for known in shrunk):
                 self.progress(f"shrinking {found.clause}")
                 outcome = self._run(Job(shrink, (found,), self.profile))
                 shrunk.append(outcome.value or found)
-        return shrunk
+                if outcome.death and outcome.death.beat.label:
+                    deaths.append(self._fatal(outcome, found.clause, self.profile))
+        return shrunk + deaths
 
-
-def _length(finding: Finding) -> tuple[int, int]:
-    return (len(finding.program.calls), finding.program.width) if finding.program else (10**9, 0)
+    def _rank(self, finding: Finding) -> tuple[bool, tuple[float, int]]:
+        """The shortest comes first, unless it would hide a death behind a mere SHOULD."""
+        program, level = finding.program, self._clauses[finding.clause].level
+        length = (len(program.calls), program.width) if program else (math.inf, 0)
+        return level is not MUST and not finding.fatal, length
 
 
 def _accounts_for(known: Finding, found: Finding) -> bool:

@@ -11,6 +11,8 @@ from pathlib import Path
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.registry import registry
 
+_LIBRARIES = ("lib", "lib64", "local/lib", "DLLs")
+
 
 @dataclass(frozen=True)
 class Target:
@@ -40,7 +42,7 @@ def resolve(text: str) -> tuple[list[Target], list[str]]:
     known, groups = registry(), builtin_groups()
     names = [text] if text in known.configurations else groups.get(text)
     if names is None:
-        if text.endswith(".py") or Path(text).is_file():
+        if text.endswith(".py") or os.path.isfile(text):
             raise CannotCheck(f"target {text} names no function: write {text}:NAME")
         close = difflib.get_close_matches(text, [*groups, *known.configurations], n=1)
         raise CannotCheck(
@@ -61,20 +63,20 @@ def locate(text: str) -> str:
         raise CannotCheck(f"{text!r} is not of the form FILE.py:NAME or package.module:NAME")
     if not is_file_name(where):
         return f"{where}:{name}"
-    path = Path(where).expanduser()
-    if not path.is_file():
+    path = Path(os.path.expanduser(where))
+    if not os.path.isfile(path):
         raise CannotCheck(f"{text}: there is no file {path.absolute()}")
     return f"{path.absolute()}:{name}"
 
 
 def is_file_name(where: str) -> bool:
-    return where.endswith(".py") or os.sep in where
+    return where.endswith(".py") or os.sep in where or "/" in where
 
 
 def import_paths() -> tuple[str, ...]:
     """The folders on `sys.path` that are the user's own, and then the working directory."""
     ours = {sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix}
-    libraries = [Path(prefix, name) for prefix in ours for name in ("lib", "lib64", "local/lib")]
+    libraries = [Path(prefix, name) for prefix in ours for name in _LIBRARIES]
     folders = (os.path.abspath(entry) for entry in sys.path if os.path.isdir(entry or "."))
     own = (
         folder

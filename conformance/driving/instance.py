@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from vecspec.conformance.driving.rig import Rig
+from vecspec.conformance.isolation.interpreter import STUCK_THREAD
 from vecspec.spec import bench as protocols
 from vecspec.spec.blame import Cause, Channel, Situation
 from vecspec.spec.probes.tensordict.rows import as_tensordict_rows
@@ -124,7 +125,7 @@ def _abandon(subject: Subject) -> None:
             del _abandoned[id(subject)]
 
     _abandoned[id(subject)] = subject
-    closer = threading.Thread(target=close, daemon=True)
+    closer = threading.Thread(target=close, name=STUCK_THREAD, daemon=True)
     closer.start()
     closer.join(1.0)
 

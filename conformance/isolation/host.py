@@ -1,109 +1,169 @@
-"""The host: a fresh interpreter that imports one target, and forks a child for each job.
+"""The host: a fresh interpreter that imports one target, and runs its jobs by one of two backends.
 
-A fork is cheap, where importing torch for every clause is not. The host never builds a subject,
-so each child starts from a process without simulators, threads or a CUDA context.
+With `fork`, each job runs in a fork, so the host never holds a simulator. With `spawn`, the host
+runs the jobs itself, and is replaced when one of them has killed it or left something behind.
 """
 
 from __future__ import annotations
 
 import gc
 import importlib
-import multiprocessing
 import os
 import pickle
-import signal
+import random
 import sys
-import threading
+import traceback
 from contextlib import suppress
-from dataclasses import replace
-from multiprocessing.connection import Connection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Any
 
+import numpy as np
+
+from vecspec.conformance.driving.rig import Monitor, Rig
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.isolation.child import Orphaned, run_in_child
-from vecspec.conformance.loading import LoadedSource, load_source
+from vecspec.conformance.isolation import channel, forking, interpreter, processes
+from vecspec.conformance.isolation.pulse import FIRST_CALL_SECONDS, KIT_SECONDS, Pulse
+from vecspec.conformance.isolation.store import Store
+from vecspec.conformance.jobs import Job
+from vecspec.conformance.loading import load_source
 from vecspec.conformance.registry import registry
 from vecspec.spec.bench import Settings
 from vecspec.spec.clause import clauses
+from vecspec.spec.program import Program
+from vecspec.spec.verdicts import Avoided, Skip, SubjectRaised
 
 
-def serve(asker: Connection) -> None:
-    location, settings = asker.recv()
-    try:
-        source = _load(asker, location, settings)
-    except CannotCheck as error:
-        asker.send(error)
-        return
-    unset = {name: v for name, v in source.defaults.items() if getattr(settings, name) is None}
-    settings = replace(settings, **unset)
-    asker.send(None)
-    warm = False
-    while True:
-        outcome = run_in_child(pickle.loads(asker.recv_bytes()), source, settings, asker)
-        imported, outcome.imported = outcome.imported, []
-        asker.send(outcome)
-        if not warm:
-            warm = True
-            _preload(imported)
-            gc.freeze()  # or each child, and each worker that it forks, walks and copies all of it
+@dataclass(frozen=True)
+class Request:
+    job: Job
+    location: str
+    settings: Settings
+    isolation: str
+    imports: tuple[str, ...] | None
+    """What the first whole job imported, if there was one and a fork may inherit it."""
 
 
-def _load(asker: Connection, location: str, settings: Settings) -> LoadedSource:
-    """Import the target, while a thread watches that somebody still waits for it."""
-    loaded = threading.Event()
+class _Reporter(Monitor):
+    def __init__(self, pulse: Pulse, messages: IO[bytes] | None = None, cold: bool = True) -> None:
+        self._pulse, self._messages, self._cold = pulse, messages, cold
 
-    def watch() -> None:
-        while not loaded.wait(0.02):
-            if asker.poll():
-                os.killpg(0, signal.SIGKILL)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Reporter, (self._pulse,)
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
+    def tell(self, kind: str, value: object = None) -> None:
+        if self._messages:
+            channel.send(self._messages, kind, pickle.dumps(value))
+
+    def running(self, program: Program | None) -> None:
+        self.tell("program", program)
+
+    def calling(self, label: str, tick: int, blame: str) -> None:
+        self._pulse.beat(
+            FIRST_CALL_SECONDS * self._cold if label else KIT_SECONDS, tick, label, blame
+        )
+        self._cold = self._cold and not label
+
+
+class _Host:
+    def __init__(self, first: Request, folder: Path, messages: IO[bytes]) -> None:
+        self._folder, self._messages = folder, messages
+        self._pulse = Pulse(folder)
         clauses()
         registry()
-        if settings.device == "cuda":
-            _require_cuda()
-        source = load_source(location, settings.device)
-    finally:
-        loaded.set()
-        watcher.join()
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.cuda.is_initialized():
-        raise CannotCheck(
-            "importing it starts CUDA, which a forked process cannot use. "
-            "Move that code into the function that builds the env"
+        self._state = interpreter.State()
+        self._source = load_source(first.location, first.settings.device)
+        self._state.keep_metadata()
+        defaults = self._source.defaults.items()
+        unset = {name: v for name, v in defaults if getattr(first.settings, name) is None}
+        self._settings = replace(first.settings, **unset)
+        self._imported = [os.getpid(), *processes.family()]
+        self._forks, self._warm = first.isolation != "spawn", False
+        if first.isolation == "auto":
+            self._forks = first.settings.device == "cpu" and not self._state.unfit_to_fork()
+        elif self._forks and interpreter.cuda_started():
+            raise CannotCheck(
+                "importing it starts CUDA, which a fork cannot use. Leave out --isolation fork"
+            )
+
+    def serve(self, request: Request) -> None:
+        self._pulse.beat(KIT_SECONDS)
+        self._forks &= request.isolation != "spawn"
+        forking.fresh_interpreters = not self._forks
+        if self._forks and not self._warm and request.imports is not None:
+            self._preload(request.imports)
+        reporter = _Reporter(self._pulse, self._messages, cold=not self._warm)
+        reporter.tell("begun", ("fork" if self._forks else "spawn", self._imported))
+        code = (
+            self._in_fork(request, reporter) if self._forks else self._in_place(request, reporter)
         )
-    return source
+        channel.send(self._messages, "over", b"%d" % code)
 
+    def _preload(self, names: tuple[str, ...]) -> None:
+        """Import what the first job did, so that the others need not."""
+        for name in names:
+            if name.count(".") < 2 or name.startswith("vecspec."):
+                with suppress(Exception, SystemExit):
+                    importlib.import_module(name)
+        gc.freeze()  # or each fork, and each worker that it forks, walks and copies all of it
+        self._warm = True
 
-def _require_cuda() -> None:
-    """A CUDA job must not go green by skipping."""
-    try:
-        import torch
-    except ImportError:
-        raise CannotCheck("--device cuda needs torch: install the extra 'torch'") from None
-    if not torch.cuda.is_available():
-        why = "finds no GPU" if torch.version.cuda else "is a build without CUDA"
-        raise CannotCheck(f"--device cuda needs a usable GPU, and torch {torch.__version__} {why}")
+    def _in_fork(self, request: Request, reporter: _Reporter) -> int:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        if pid := os.fork():
+            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        try:
+            os.setpgid(0, 0)  # a subject may signal its whole group
+            known, state = set(sys.modules), interpreter.State()
+            if self._work(request.job, reporter) and not self._warm:
+                imports = tuple(name for name in list(sys.modules) if name not in known)
+                reporter.tell("imports", None if state.unfit_to_fork() else imports)
+        finally:
+            os._exit(0)  # no finaliser of the subject gets the chance to hang
 
+    def _in_place(self, request: Request, reporter: _Reporter) -> int:
+        if not self._work(request.job, reporter) or not self._state.restore():
+            reporter.tell("spent")
+        if not self._warm:
+            gc.freeze()
+        self._warm = True
+        return 0
 
-def _preload(names: list[str]) -> None:
-    """Import what the first job did, so that the others need not."""
-    for name in names:
-        if "." not in name or name.count(".") == 1 or name.startswith("vecspec."):
-            with suppress(Exception, SystemExit):
-                importlib.import_module(name)
-    multiprocessing.set_forkserver_preload([name for name in names if "." not in name])
-
-
-def _leave(signum: int, frame: object) -> None:
-    raise Orphaned
+    def _work(self, job: Job, reporter: _Reporter) -> bool:
+        """Run a job. False means that it has asked for a new process."""
+        random.seed()
+        np.random.seed()  # or each job would repeat the host's stream, or go on with the last job's
+        rig = Rig(self._source, job.profile, self._settings, reporter, job.avoid, job.clause)
+        rig.store = Store(self._folder)
+        me, usable = os.getpid(), True
+        try:
+            if self._settings.device == "cuda":
+                interpreter.require_cuda()
+            for value in job.work(rig, *job.arguments):
+                reporter.tell("value", value)
+        except (Skip, CannotCheck) as error:
+            reporter.tell("raised", error)
+            usable = not isinstance(error, Avoided)
+        except BaseException as error:
+            shown = error.error if isinstance(error, SubjectRaised) else error
+            reporter.tell("error", "".join(traceback.format_exception(shown))[-6000:])
+        if os.getpid() != me:  # a fork of the subject's has returned into the kit
+            os._exit(0)
+        reporter.tell("done")
+        return usable
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, _leave)
-    descriptor = int(sys.argv.pop())
-    os.set_inheritable(descriptor, False)
-    with suppress(Orphaned, EOFError, ConnectionError):
-        serve(Connection(descriptor))
-    os.killpg(0, signal.SIGKILL)  # along with whatever importing the target started
+    folder, (requests, messages) = Path(sys.argv.pop()), channel.take_streams()
+    interpreter.prepare()
+    host = None
+    for _, data in channel.receive(requests):
+        request = pickle.loads(data)
+        try:
+            host = host or _Host(request, folder, messages)
+        except CannotCheck as error:
+            channel.send(messages, "raised", pickle.dumps(error))
+            break
+        host.serve(request)
+    os._exit(0)

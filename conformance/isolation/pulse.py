@@ -1,38 +1,57 @@
-"""The pulse: a page of shared memory on which a child says which call it is in."""
+"""The pulse: a page of shared memory on which a job says which call it is in."""
 
 from __future__ import annotations
 
 import mmap
+import os
 import struct
-import time
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-_LAYOUT = struct.Struct("di200s100s")
+_LAYOUT = struct.Struct("Qidi200s100s")
+
+START_SECONDS = 60.0
+"""The least time that a target gets for its imports."""
+FIRST_CALL_SECONDS = 30.0
+"""The least time for an interpreter's first call, since `make` may import its library."""
+KIT_SECONDS = 120.0
+"""The least time that the kit's own code gets between two calls to the subject."""
 
 
 class Beat(NamedTuple):
-    time: float
+    number: int
+    pid: int
+    least: float
+    """The seconds that it may last, however short the timeout."""
     tick: int
     label: str
     blame: str
 
 
 class Pulse:
-    """Survives the child that writes it, however that one ends."""
+    """Survives the process that writes it, however that one ends."""
 
-    def __init__(self) -> None:
-        self._page = mmap.mmap(-1, _LAYOUT.size)
-        self.beat("", -1, "")
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._number = folder, 0
+        with open(folder / "pulse", "r+b") as file:
+            self._page = mmap.mmap(file.fileno(), _LAYOUT.size)
 
-    def beat(self, label: str, tick: int, blame: str) -> None:
-        text = label.encode(errors="replace")
-        self._page[:] = _LAYOUT.pack(time.monotonic(), tick, text, blame.encode())
+    @staticmethod
+    def create(folder: Path) -> None:
+        # Written out, since a full disk would be a crash at the first write to a sparse page.
+        (folder / "pulse").write_bytes(bytes(_LAYOUT.size))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pulse, (self._folder,)
+
+    def beat(self, least: float, tick: int = -1, label: str = "", blame: str = "") -> None:
+        self._number += 1
+        texts = label.encode(errors="replace"), blame.encode()
+        self._page[:] = _LAYOUT.pack(self._number, os.getpid(), least, tick, *texts)
 
     def last(self) -> Beat:
-        while True:
-            # A single read may catch the page half written.
-            first, second = self._page[:], self._page[:]
-            moment, tick, label, blame = _LAYOUT.unpack(first)
-            if first == second:
-                texts = (text.rstrip(b"\0").decode(errors="replace") for text in (label, blame))
-                return Beat(moment, tick, *texts)
+        while (page := self._page[:]) != self._page[:]:
+            pass  # a single read may catch the page half written
+        number, pid, least, tick, *texts = _LAYOUT.unpack(page)
+        label, blame = (text.rstrip(b"\0").decode(errors="replace") for text in texts)
+        return Beat(number, pid, least, tick, label, blame)

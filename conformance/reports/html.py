@@ -10,9 +10,9 @@ from importlib.resources import files
 from vecspec.conformance.reports.reproduction import saved_failure, script_text
 from vecspec.conformance.reports.text import aligned, printable, tally
 from vecspec.conformance.results import Result, SubjectReport
-from vecspec.spec.clause import Clause, clauses
+from vecspec.spec.clause import clauses
 from vecspec.spec.traits import spell
-from vecspec.spec.verdicts import Verdict
+from vecspec.spec.verdicts import WORTH, Verdict
 
 _SIGNS = {
     Verdict.PASS: "pass",
@@ -52,6 +52,11 @@ def _subjects(reports: Sequence[SubjectReport]) -> Iterator[str]:
         traits = report.profile.traits.as_json().items()
         facts = [
             *report.notes,
+            *(
+                f"{r.id} fails outside the selection: {r.finding.message}"
+                for r in report.outside
+                if r.finding
+            ),
             ", ".join(f"{name} {version}" for name, version in report.profile.libraries),
             ", ".join(f"{name}={spell(value)}" for name, value in traits if value),
         ]
@@ -63,7 +68,8 @@ def _subjects(reports: Sequence[SubjectReport]) -> Iterator[str]:
 
 def _matrix(reports: Sequence[SubjectReport]) -> Iterator[str]:
     results = [{result.id: result for result in report.results} for report in reports]
-    checked = [item for item in clauses().values() if any(item.id in one for one in results)]
+    shown = {result.id: result.clause for report in reports for result in report.results}
+    checked = [shown[id] for id in clauses() if id in shown]
     names = (_text(report.target.name) for report in reports)
     columns = "".join(
         f'<th scope="col" title="{name}"><span>{number}. {name}</span></th>'
@@ -77,19 +83,22 @@ def _matrix(reports: Sequence[SubjectReport]) -> Iterator[str]:
             level = "" if item.level == "MUST" else f" <small>{item.level}</small>"
             yield f'<tr><th scope="row">{item.id.partition("/")[2]}{level}</th>'
             for report, one in zip(reports, results, strict=True):
-                yield _cell(item, report, one[item.id]) if item.id in one else "<td></td>"
+                yield _cell(report, one[item.id]) if item.id in one else "<td></td>"
             yield "</tr>"
         yield "</tbody>"
     yield "</table></div>"
 
 
-def _cell(item: Clause, report: SubjectReport, result: Result) -> str:
-    known = result.known is not None
+def _cell(report: SubjectReport, result: Result) -> str:
+    item, known = result.clause, result.known is not None
     parts = [
         f"<h2>{item.id} <small>{item.level}</small></h2>",
         f"<p><b>{result.verdict}</b> on {_text(report.target.name)}</p>",
         f"<p>{_text(item.rule)}</p>",
     ]
+    if result.basis:
+        worth = "" if result.finding else _text(WORTH[result.basis])
+        parts.append(f"<p>Basis: <b>{result.basis}</b>. {worth}</p>")
     if finding := result.finding:
         script = script_text(saved_failure(report, result), result)
         where = f" (saved as <code>{_text(result.script)}</code>)" if result.script else ""

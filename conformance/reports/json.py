@@ -23,6 +23,7 @@ def render_json(reports: Sequence[SubjectReport]) -> str:
             "device": report.options.settings.device,
             "notes": report.notes,
             "results": [_result(report, result) for result in report.results],
+            "outside": [_result(report, result) for result in report.outside],
         }
         for report in reports
     ]
@@ -39,6 +40,7 @@ def _result(report: SubjectReport, result: Result) -> dict[str, Any]:
         "id": result.id,
         "level": result.clause.level,
         "verdict": result.verdict,
+        "basis": result.basis,
         "rule": result.clause.rule,
     }
     if result.reason:

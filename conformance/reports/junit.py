@@ -16,7 +16,8 @@ def render_junit(reports: Sequence[SubjectReport], counts: Callable[[Result], bo
     for report in reports:
         name = one_line(report.target.name)
         suite = ElementTree.SubElement(root, "testsuite", name=name)
-        for result in report.results:
+        deaths = (result for result in report.outside if result.finding and result.finding.fatal)
+        for result in (*report.results, *deaths):
             case = ElementTree.SubElement(suite, "testcase", classname=name, name=result.id)
             if result.verdict is not Verdict.PASS:
                 _explain(case, result, counts(result))

@@ -5,26 +5,34 @@ from __future__ import annotations
 import ast
 import hashlib
 import json
+import math
 import pprint
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.known_failures import read_text
+from vecspec.conformance.files import read_text
 from vecspec.conformance.options import Options
 from vecspec.conformance.reports.text import failure_text
 from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 from vecspec.conformance.targets import Target
 from vecspec.spec.bench import Settings
 from vecspec.spec.clause import clauses
-from vecspec.spec.program import Program
+from vecspec.spec.program import Program, Reset
 from vecspec.spec.traits import parse_traits, spell
 
 FORMAT = 1
 FOLDER = Path(".vecspec")
+# Each limit is far above what the kit writes, and is stated in docs/command.md.
+MOST_MEGABYTES, MOST_SCRIPT_MEGABYTES, MOST_LEVELS = 32, 1, 40
+MOST_PROBES, MOST_CALLS = 1024, 20_000
+
+_TOO_DEEP = f"it is nested past the limit of {MOST_LEVELS} levels"
+_IF_ABSENT: dict[str, Any] = {"edition": 1, "isolation": "auto"}
 
 _SCRIPT = """\
 {comment}
@@ -49,7 +57,8 @@ class Saved:
     """Without a program, the clause's whole check is run again."""
 
     def as_json(self) -> dict[str, Any]:
-        settings = asdict(self.options.settings)
+        options, settings = self.options, asdict(self.options.settings)
+        later = {"edition": options.edition, "isolation": options.isolation}
         return {
             "format": FORMAT,
             "clause": self.clause,
@@ -58,7 +67,8 @@ class Saved:
             "import_paths": list(self.target.import_paths),
             "traits": {name: spell(value) for name, value in self.options.traits.items()},
             "settings": {name: value for name, value in settings.items() if value is not None},
-            "timeout": self.options.timeout,
+            "timeout": None if options.timeout == math.inf else options.timeout,
+            **{name: value for name, value in later.items() if value != _IF_ABSENT[name]},
             "program": self.program and self.program.as_json(),
         }
 
@@ -66,26 +76,60 @@ class Saved:
     def from_json(cls, data: Any) -> Saved:
         _check_format(data, FORMAT)
         try:
-            name, paths = str(data["subject"]), tuple(map(str, data["import_paths"]))
+            _check_depth(data)
+            name, target, paths = data["subject"], data["target"], data["import_paths"]
+            if isinstance(paths, str) or not all(
+                isinstance(t, str) for t in (name, target, *paths)
+            ):
+                raise ValueError("subject and target must be text, and import_paths a list of it")
             traits = parse_traits(f"{key}={value}" for key, value in data["traits"].items())
-            options = Options(traits, Settings(**data["settings"]), float(data["timeout"]))
-            program = data["program"] and Program.from_json(data["program"])
-            if data["clause"] not in clauses():
+            timeout = math.inf if data["timeout"] is None else float(data["timeout"])
+            later = {key: data.get(key, usual) for key, usual in _IF_ABSENT.items()}
+            options = Options(traits, Settings(**data["settings"]), timeout, **later)
+            program = None if data["program"] is None else _read_program(data["program"])
+            if data["clause"] not in clauses(options.edition):
                 raise ValueError(f"unknown clause {data['clause']!r}")
-            return cls(
-                Target(name, str(data["target"]), name, paths), options, data["clause"], program
-            )
+            return cls(Target(name, target, name, tuple(paths)), options, data["clause"], program)
         except KeyError as error:
             raise CannotCheck(f"not a saved program: it has no {error}") from None
-        except (TypeError, ValueError, AttributeError) as error:
-            raise CannotCheck(f"not a saved program: {error}") from None
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise CannotCheck(f"not a saved program: {error!s:.300}") from None
+
+
+def _check_depth(value: Any, levels: int = MOST_LEVELS) -> None:
+    if isinstance(value, dict | list | tuple):
+        if not levels:
+            raise ValueError(_TOO_DEEP)
+        for part in value.values() if isinstance(value, dict) else value:
+            _check_depth(part, levels - 1)
+
+
+def _read_program(data: Any) -> Program:
+    """A program that would blame the subject for its own damage is refused."""
+    counts = [call.get("times", 1) for call in data["calls"]]
+    if not counts or not all(type(count) is int and count > 0 for count in counts):
+        raise ValueError("a program needs a call, and `times` is a whole number from 1 up")
+    if sum(counts) > MOST_CALLS or len(data["probes"]) > MOST_PROBES:
+        raise ValueError(f"it is past the limit of {MOST_CALLS} calls or {MOST_PROBES} probes")
+    program = Program.from_json(data)
+    for call in program.calls:
+        if isinstance(call, Reset):
+            seeds = call.seed if isinstance(call.seed, tuple) else (call.seed,)
+            numbers = (*(seed for seed in seeds if seed is not None), *(call.rows or ()))
+            if not all(type(number) is int and number >= 0 for number in numbers):
+                raise ValueError(f"{call} has a seed or a row that is no whole number from 0 up")
+            if not isinstance(call.options, dict | None) or not isinstance(call.rows, tuple | None):
+                raise ValueError("a reset's options must be an object, and its rows a list")
+    return program
 
 
 def _check_format(data: Any, known: int) -> None:
     if not isinstance(data, dict) or "format" not in data:
         raise CannotCheck("not a saved program: it has no 'format'")
     if data["format"] != known:
-        raise CannotCheck(f"this release reads format {known}, not {data['format']!r}: upgrade it")
+        raise CannotCheck(
+            f"this release reads format {known}, not {data['format']!r:.40}: upgrade it"
+        )
 
 
 def saved_failure(report: SubjectReport, result: Result) -> Saved:
@@ -101,17 +145,20 @@ def script_text(saved: Saved, result: Result) -> str:
     return _SCRIPT.format(comment=comment, saved=data)
 
 
-def write_reproduction(report: SubjectReport, result: Result, folder: Path = FOLDER) -> None:
-    """Save a failure as a script and as JSON. A folder that cannot be written loses no verdict."""
-    if result.finding is None:
-        return
-    saved = saved_failure(report, result)
-    name = Path(_folder_name(report.target), f"{result.id.replace('/', '-')}.py")
-    script = script_text(saved, result)
-    try:
-        result.script = _write(folder / name, script, saved)
-    except OSError:
-        result.script = _write(Path(tempfile.mkdtemp(prefix="vecspec-")) / name, script, saved)
+def write_reproductions(report: SubjectReport, folder: Path = FOLDER) -> None:
+    """Save each failure as a script and as JSON. A folder that is not writable loses no verdict."""
+    for result in (*report.results, *report.outside):
+        if result.finding is None:
+            continue
+        saved = saved_failure(report, result)
+        name = Path(_folder_name(report.target), f"{result.id.replace('/', '-')}.py")
+        script = script_text(saved, result)
+        try:
+            result.script = _write(folder / name, script, saved)
+        except OSError:
+            with suppress(OSError):
+                elsewhere = Path(tempfile.mkdtemp(prefix="vecspec-"))
+                result.script = _write(elsewhere / name, script, saved)
 
 
 def _write(path: Path, script: str, saved: Saved) -> str:
@@ -132,16 +179,21 @@ def _folder_name(target: Target) -> str:
 
 def read_saved(path: Path) -> list[Saved]:
     """The failures in a saved program, a reproduction script or a JSON report. Runs no code."""
-    text = read_text(path, "saved program")
+    is_script = path.suffix == ".py"
+    text = read_text(path, "saved program", MOST_SCRIPT_MEGABYTES if is_script else MOST_MEGABYTES)
     try:
-        data = _from_script(text) if path.suffix == ".py" else json.loads(text)
+        data = _from_script(text) if is_script else json.loads(text)
         if isinstance(data, dict) and "subjects" in data:
             _check_format(data, REPORT_FORMAT)
-            results = (result for subject in data["subjects"] for result in subject["results"])
+            results = [r for s in data["subjects"] for r in (*s["results"], *s.get("outside", ()))]
+            if any(r["verdict"] == "fail" and "reproduction" not in r for r in results):
+                raise ValueError("a failure in it has no reproduction")
             return [Saved.from_json(r["reproduction"]) for r in results if "reproduction" in r]
         return [Saved.from_json(data)]
     except (SyntaxError, ValueError, TypeError, KeyError) as error:
-        raise CannotCheck(f"{path}: not a saved program: {error}") from None
+        raise CannotCheck(f"{path}: not a saved program: {error!s:.300}") from None
+    except (RecursionError, MemoryError):  # the parsers' own limits
+        raise CannotCheck(f"{path}: not a saved program: {_TOO_DEEP}") from None
     except CannotCheck as error:
         raise CannotCheck(f"{path}: {error}") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -31,8 +32,15 @@ _LEGEND = (
 )
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Nobody reads on, as behind `| head`. The check goes on to its reports and its status."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, soft_wrap=True, highlight=False, markup=False, emoji=False)
+    return _Console(stderr=stderr, soft_wrap=True, highlight=False, markup=False, emoji=False)
 
 
 def mark(result: Result) -> str:
@@ -46,12 +54,13 @@ def failures(reports: Sequence[SubjectReport]) -> Iterator[Text]:
     shown: dict[tuple[str, str], str] = {}
     for report in reports:
         name = one_line(report.target.name)
-        for result in report.results:
+        for result in (*report.results, *report.outside):
             if result.verdict not in (Verdict.FAIL, Verdict.ERROR) or result.known is not None:
                 continue
             message = result.finding.message if result.finding else result.reason
             head = Text(mark(result), _STYLES[mark(result)])
-            head = Text.assemble(head, f"  {result.id}  ({result.clause.level})  {name}\n")
+            where = name + "  (outside the selection)" * (result in report.outside)
+            head = Text.assemble(head, f"  {result.id}  ({result.clause.level})  {where}\n")
             twin = shown.get((result.id if result.finding else "", message))
             shown.setdefault(
                 (result.id if result.finding else "", message), f"{result.id} on {name}"
@@ -75,7 +84,10 @@ def matrix(reports: Sequence[SubjectReport]) -> Iterator[Text]:
         yield from _listing(reports[0].results, width)
         return
     for column, report in enumerate(reports, 1):
-        yield Text(f"{column:>3}  {one_line(report.target.name)}")
+        bases = Counter(r.basis for r in report.results if r.verdict is Verdict.PASS)
+        counted = ", ".join(f"{count} {basis}" for basis, count in bases.most_common())
+        passes = f"  (passes by basis: {counted})" * bool(bases)
+        yield Text.assemble(f"{column:>3}  {one_line(report.target.name)}", (passes, "dim"))
     numbers = "".join(f"{column:<6}" for column in range(1, len(reports) + 1))
     yield Text(f"\n{'clause':<{width}}  level   {numbers}".rstrip(), "bold")
     for row in results.values():
@@ -96,7 +108,7 @@ def _listing(results: Sequence[Result], width: int) -> Iterator[Text]:
         if result.verdict is Verdict.UNSUPPORTED and result.reason in folded:
             continue
         word = mark(result) if result.verdict not in _SHORT else result.verdict.value
-        why = result.reason if result.verdict in _SHORT else result.known or ""
+        why = result.reason if result.verdict in _SHORT else result.known or result.basis or ""
         line = f"{result.id:<{width}}  {result.clause.level:<6}  {one_line(why)}".rstrip()
         yield Text.assemble((f"{word:<13}", _STYLES.get(word, "dim")), " ", line)
     for reason, count in folded.items():

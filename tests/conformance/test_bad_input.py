@@ -15,7 +15,7 @@ from vecspec.spec import Configuration
         (["no_such_package.envs:make"], "there is no module named no_such_package"),
         (["reference", "--trait", "autorest=disabled"], "Did you mean autoreset?"),
         (["reference", "--trait", "autoreset=never"], "next-step, same-step, disabled"),
-        (["reference", "--trait", "refuses=tupel"], "use some of box, discrete"),
+        (["reference", "--trait", "refuses=tupel"], "cannot be 'tupel': use some of"),
         (["reference", "--trait", "closed"], "write closed=VALUE"),
         (["reference", "-k", "banana"], "-k 'banana' matches no clause"),
         (["reference", "--require", "banana"], "--require 'banana' matches no clause"),

@@ -9,8 +9,7 @@ KNOWN = [KnownFailure(MUST, "*", "why", "known.txt, line 1")]
 
 def decide(gate, *reports):
     for report in reports:
-        for result in report.results:
-            gate.annotate(report.target.name, result)
+        gate.annotate(report)
     return gate.decide(reports)
 
 

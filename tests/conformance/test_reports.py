@@ -11,7 +11,7 @@ from vecspec.conformance.reports import terminal
 from vecspec.conformance.reports.html import render_html
 from vecspec.conformance.reports.json import render_json
 from vecspec.conformance.reports.junit import render_junit
-from vecspec.conformance.reports.reproduction import read_saved, write_reproduction
+from vecspec.conformance.reports.reproduction import read_saved, write_reproductions
 
 NASTY = (
     '</pre><script>alert(1)</script>]]> & "\'\'\'""" [bold]x[/bold] {0} \x1b[2J\x00\udc80'
@@ -76,8 +76,8 @@ def test_the_terminal_gets_no_control_characters_and_no_markup():
 
 def test_a_script_holds_no_code_of_the_subject_and_stays_in_its_folder(tmp_path):
     report = nasty()
-    write_reproduction(report, report.results[0], tmp_path / "out")
-    (script,) = (tmp_path / "out").glob("*/*.py")
+    write_reproductions(report, tmp_path / "out")
+    (script,) = (tmp_path / "out").glob("*/*zero*.py")
     assert [type(node) for node in ast.parse(script.read_bytes()).body] == [ast.Assign, ast.If]
     for path in (script, script.with_suffix(".json")):
         assert [saved.target.name for saved in read_saved(path)] == [report.target.name]
@@ -87,5 +87,5 @@ def test_a_folder_that_cannot_be_written_loses_no_reproduction(tmp_path, monkeyp
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     (tmp_path / "file").touch()
     report = made_up({MUST: "fail"})
-    write_reproduction(report, report.results[0], tmp_path / "file")
+    write_reproductions(report, tmp_path / "file")
     assert report.results[0].script == str(next(tmp_path.glob("vecspec-*/*/*.py")))

@@ -72,7 +72,7 @@ class Lab(protocols.Lab):
                 if raised.in_adapter:
                     raise
                 recording.failed_call = raised.label
-                recording.error = Finding(session.blamed, f"{raised}.", table, None, detail, True)
+                recording.error = Finding(session.blamed, f"{raised}.", table, None, detail)
             finally:
                 session.discard(orderly)
             return result, recording
