@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sized
-from typing import Any
+from collections.abc import Sized
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -21,8 +21,14 @@ from vecspec.reference.engine.leaves import (
 from vecspec.reference.engine.memory import Buffers
 from vecspec.reference.engine.trees import Objects, Tree
 
-# Stores a value in the buffers, or in the objects where the buffers cannot hold it.
-Store = Callable[[Any, Objects], None]
+
+class Store(Protocol):
+    def __call__(self, value: Any, objects: Objects, rows: list[int] | None = None, /) -> None:
+        """Store the actions of `rows`, or of all: in the buffers, or else in `objects`."""
+
+
+class NotABatch(TypeError, ValueError):
+    """A single value stands where one for each row belongs. Gymnasium raises a TypeError."""
 
 
 def action_store(tree: Tree, buffers: Buffers) -> Store:
@@ -30,14 +36,15 @@ def action_store(tree: Tree, buffers: Buffers) -> Store:
     if tree.alike:
         (group,) = tree.groups
         return _Stores(tree, buffers, group.rows, "actions", batched=True).of(group.node)
-    rows = [
+    stores = [
         _Stores(tree, buffers, group.rows, f"actions[{row}]", batched=False).of(group.node)
         for row, group in enumerate(tree.groups)
     ]
 
-    def store_rows(actions: Any, objects: Objects) -> None:
-        check_length(actions, len(rows), "actions")
-        for store, action in zip(rows, actions, strict=True):
+    def store_rows(actions: Any, objects: Objects, rows: list[int] | None = None) -> None:
+        chosen = stores if rows is None else [stores[row] for row in rows]
+        check_length(actions, len(chosen), "actions")
+        for store, action in zip(chosen, actions, strict=True):
             store(action, objects)
 
     return store_rows
@@ -61,19 +68,20 @@ class _Stores:
         children = [(key, self.of(child)) for key, child in branch.children.items()]
         keys, root = branch.children.keys(), self.root
 
-        def store_branch(value: Any, objects: Objects) -> None:
+        def store_branch(value: Any, objects: Objects, rows: list[int] | None = None) -> None:
             if branch.is_tuple or type(value) is not dict or value.keys() != keys:
                 check_branch(value, branch, root)
             for key, store in children:
-                store(value[key], objects)
+                store(value[key], objects, rows)
 
         return store_branch
 
     def _objects(self, leaf: ArrayLeaf | ObjectLeaf) -> Store:
-        def store_objects(value: Any, objects: Objects) -> None:
+        def store_objects(value: Any, objects: Objects, rows: list[int] | None = None) -> None:
             values = value if self.batched else [value]
-            check_length(values, len(self.rows), name_leaf(self.root, leaf.path))
-            for row, item in zip(self.rows, values, strict=True):
+            chosen = self.rows if rows is None else rows
+            check_length(values, len(chosen), name_leaf(self.root, leaf.path))
+            for row, item in zip(chosen, values, strict=True):
                 objects[self.tree.name, row, leaf.path] = snapshot(item)
 
         return store_objects
@@ -81,33 +89,35 @@ class _Stores:
     def _array(self, leaf: ArrayLeaf) -> Store:
         view = self.tree.view(self.buffers, self.rows, leaf)
         view = view if self.batched else view[0, ...]
-        shape, dtype, name = view.shape, leaf.dtype, name_leaf(self.root, leaf.path)
+        whole, dtype, name = view.shape, leaf.dtype, name_leaf(self.root, leaf.path)
         store_objects = self._objects(leaf)
 
-        def store_array(value: Any, objects: Objects) -> None:
+        def store_array(value: Any, objects: Objects, rows: list[int] | None = None) -> None:
+            where: Any = ... if rows is None else rows
+            shape = whole if rows is None else (len(rows), *leaf.shape)
             if type(value) is np.ndarray and value.dtype == dtype and value.shape == shape:
-                view[...] = value
+                view[where] = value
                 return
             if self.batched:
-                check_length(value, len(view), name)
+                check_length(value, shape[0], name)
             array = as_numbers(value, shape, name)
             exact = array if array.dtype == dtype else cast_exactly(array, dtype)
             if exact is not None and (dtype.kind != "f" or array.itemsize <= dtype.itemsize):
-                view[...] = exact
+                view[where] = exact
             elif dtype.kind != "f":
                 raise ValueError(f"{name} has values that its space's {dtype} cannot hold: {array}")
             elif array.dtype.kind == "f":
                 # Rounding wider floats would change the trajectory that SyncVectorEnv gives.
-                store_objects(array, objects)
+                store_objects(array, objects, rows)
             else:
-                view[...] = array
+                view[where] = array
 
         return store_array
 
 
 def check_length(values: Any, num_rows: int, name: str) -> None:
     if not isinstance(values, Sized) or getattr(values, "ndim", None) == 0:
-        raise ValueError(f"{name} is {values!r:.80}, but there are {num_rows} rows: give one each")
+        raise NotABatch(f"{name} is {values!r:.80}, but there are {num_rows} rows: give one each")
     if isinstance(values, str | dict):
         raise ValueError(f"{name} is a {type(values).__name__}; give one for each of the rows")
     if len(values) != num_rows:

@@ -4,24 +4,39 @@ from __future__ import annotations
 
 import enum
 import os
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
+from itertools import chain
+from multiprocessing.context import BaseContext
 from typing import Any, NoReturn, Self
 
 import gymnasium
 import numpy as np
-from gymnasium import Space, spaces
 from gymnasium.vector import VectorEnv
-from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from vecspec.reference.engine.batch import Engine
+from vecspec.reference.engine.commands import CALL, RESET, STEP
+from vecspec.reference.engine.crew import BUSY_GRACE
 from vecspec.reference.engine.gym_rows import Exported, GymRows
 from vecspec.reference.engine.gym_runner import Autoreset, Extras, GymRunner
-from vecspec.reference.engine.infos import merge, snapshot
-from vecspec.reference.engine.trees import Objects, Tree, batch_reader, row_reader
+from vecspec.reference.engine.infos import merge, moved, snapshot
+from vecspec.reference.engine.options import NumWorkers, OnFailure, is_whole
+from vecspec.reference.engine.trees import Objects, batch_reader, row_reader, rows_reader
+from vecspec.reference.engine.turns import exclusive, reaching
 from vecspec.reference.gym_actions import action_store
+from vecspec.reference.gym_spaces import (
+    ObservationMode,
+    batched_space,
+    check_observation_mode,
+    warn_of_unlike_rows,
+)
+
+Infos = dict[str, Any]
+Seed = int | Sequence[int | None] | None
+Step = tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], Infos]
 
 # Gymnasium 1.0 has no such enum.
 _Mode: Any = getattr(gymnasium.vector, "AutoresetMode", None) or enum.Enum(
@@ -30,7 +45,7 @@ _Mode: Any = getattr(gymnasium.vector, "AutoresetMode", None) or enum.Enum(
 
 # The attributes that belong to one engine, and the constructors, which are seldom picklable.
 _BOUND = frozenset(
-    {"_engine", "_rows", "_store_actions", "_read_observations", "_read_final"}
+    {"_engine", "_rows", "_store_actions", "_read_observations", "_read_rows", "_read_final"}
     | {"_reward", "_terminated", "_truncated", "env_fns"}
 )
 
@@ -45,32 +60,58 @@ class GymVectorEnv(VectorEnv):
             or a pair of the batched and the single observation space to declare.
         autoreset_mode: An `AutoresetMode`, or its value or name as a string.
         num_workers: 0 steps the rows in this process, a number starts that many worker
-            processes, and None chooses for speed.
-        timeout: The seconds that a worker may take over one call before it is ended. Rows in
-            this process cannot be timed out, so with a timeout None puts every row in a worker.
+            processes, and "auto" chooses for speed. None is 0, unless one of the arguments
+            below asks for workers.
+        timeout: The seconds that a worker may take over one call before it is ended. Asks for
+            workers, since rows in this process cannot be timed out.
         buffer_dir: A folder for a memory-mapped file, to use in place of shared memory.
+        on_failure: With "restart", a row that raises, dies or hangs is rebuilt, and its episode is
+            truncated with `infos["row_failed"]` set. That asks for workers.
+        context: "fork" starts workers as forks of this process, and "spawn" or "forkserver" as
+            fresh interpreters. Asks for workers.
+        shared_memory, daemon: As in `AsyncVectorEnv`. They only ask for workers.
+        max_concurrency: The most workers to start. Asks for workers.
+        worker: Refused.
     """
+
+    on_failure: OnFailure = "raise"
+    # In disabled mode, the rows that have ended and await their reset.
+    _ended: NDArray[np.bool_] | None = None
 
     def __init__(
         self,
         env_fns: Iterable[Callable[[], gymnasium.Env[Any, Any]]],
         copy: bool = True,
-        observation_mode: str | tuple[Space[Any], Space[Any]] = "same",
+        observation_mode: ObservationMode = "same",
         autoreset_mode: str | enum.Enum = _Mode.NEXT_STEP,
         *,
-        num_workers: int | None = None,
+        num_workers: NumWorkers = None,
         timeout: float | None = None,
         buffer_dir: str | os.PathLike[str] | None = None,
+        on_failure: OnFailure = "raise",
+        context: str | BaseContext | None = None,
+        shared_memory: bool | None = None,
+        daemon: bool | None = None,
+        max_concurrency: int | None = None,
+        worker: None = None,
     ) -> None:
-        _check_observation_mode(observation_mode)
-        self.copy, self.observation_mode = copy, observation_mode
+        check_observation_mode(observation_mode)
+        _check_async_keywords(worker, max_concurrency)
+        self.copy, self.observation_mode, self.on_failure = copy, observation_mode, on_failure
+        self.context, self.shared_memory, self.daemon = context, shared_memory, daemon
+        self.max_concurrency = max_concurrency
         self.autoreset_mode = _parse_mode(autoreset_mode)
         self._autoreset = Autoreset[self.autoreset_mode.name]
         self.env_fns: Any = list(env_fns) if isinstance(env_fns, Iterable) else env_fns
+        if context is None and (shared_memory, daemon, max_concurrency) != (None, None, None):
+            context = "spawn"
         self._placement: dict[str, Any] = {
             "num_workers": num_workers,
             "timeout": timeout,
             "buffer_dir": buffer_dir,
+            "on_failure": on_failure,
+            "context": context,
+            "max_workers": max_concurrency,
         }
         self._start(self.env_fns, self._declare)
 
@@ -88,12 +129,13 @@ class GymVectorEnv(VectorEnv):
         rows, described = self._rows, self._rows.descriptions
         self.metadata = {**snapshot(described[0].metadata), "autoreset_mode": self.autoreset_mode}
         self.render_mode = described[0].render_mode
+        warn_of_unlike_rows(rows, self.observation_mode)
         # Copies, so that seeding or sampling these spaces leaves row 0's own alone.
         self.single_action_space = deepcopy(described[0].action_space)
-        self.action_space = _batched([row.action_space for row in described], rows.actions)
+        self.action_space = batched_space([row.action_space for row in described], rows.actions)
         if isinstance(self.observation_mode, str):
             self.single_observation_space = deepcopy(described[0].observation_space)
-            self.observation_space = _batched(
+            self.observation_space = batched_space(
                 [row.observation_space for row in described], rows.observations
             )
         else:
@@ -104,6 +146,7 @@ class GymVectorEnv(VectorEnv):
         self.num_envs = self._engine.num_rows
         self._store_actions = action_store(rows.actions, buffers)
         self._read_observations = batch_reader(rows.observations, buffers, rows.objects)
+        self._read_rows = rows_reader(rows.observations, buffers, rows.objects)
         self._read_final = [
             row_reader(rows.final_observations, buffers, row, rows.objects)
             for row in range(self.num_envs if self._autoreset is Autoreset.SAME_STEP else 0)
@@ -111,6 +154,9 @@ class GymVectorEnv(VectorEnv):
         self._reward = buffers["reward"]
         self._terminated, self._truncated = buffers["terminated"], buffers["truncated"]
         self._no_flags = bytes(self.num_envs)
+        self._minds_endings = self._autoreset is not Autoreset.NEXT_STEP
+        if self._autoreset is Autoreset.DISABLED and self._ended is None:
+            self._ended = np.zeros(self.num_envs, bool)
 
     @property
     def num_workers(self) -> int:
@@ -133,60 +179,139 @@ class GymVectorEnv(VectorEnv):
         """Each row's seed."""
         return self.get_attr("np_random_seed")
 
-    def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
-    ) -> tuple[Any, dict[str, Any]]:
+    @exclusive
+    def reset(self, *, seed: Seed = None, options: Infos | None = None) -> tuple[Any, Infos]:
         """Reset every row, or those that `options["reset_mask"]` selects.
 
         A number seeds row i with `seed + i`, and a list gives each row its own seed.
         """
+        results = self._reset(seed, options, wait=True)
+        return self._read_observations(), _merge(results, 0, self.num_envs)
+
+    @exclusive
+    def reset_async(self, seed: Seed = None, options: Infos | None = None) -> None:
+        """Begin a `reset`."""
+        self._reset(seed, snapshot(options), wait=False)
+
+    @exclusive
+    def reset_wait(self, timeout: float | None = None) -> tuple[Any, Infos]:
+        """Finish a `reset_async`. After a timeout it can be called again."""
+        results = self._rows.wait(RESET, timeout)
+        return self._read_observations(), _merge(results, 0, self.num_envs)
+
+    def _reset(self, seed: Seed, options: Infos | None, *, wait: bool) -> list[Extras]:
         self._engine.check_open()
         chosen = None
         if options is not None and "reset_mask" in options:
             options = dict(options)
             chosen = _checked_mask(options.pop("reset_mask"), self.num_envs)
-        results = self._rows.reset(seed, chosen, options)
-        return self._read_observations(), self._merge(results, 0)
+        results = self._rows.reset(seed, chosen, options, wait=wait)
+        if self._ended is not None:
+            self._ended[slice(None) if chosen is None else chosen] = False
+        return results
 
-    def step(
-        self, actions: Any
-    ) -> tuple[Any, NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]:
+    @exclusive
+    def step(self, actions: Any) -> Step:
         """Step every row with its action."""
         self._engine.check_ready()
+        return self._stepped(self._rows.step(self._autoreset, self._stored(actions, None)))
+
+    @exclusive
+    def step_async(self, actions: Any) -> None:
+        """Begin a `step`."""
+        self._engine.check_ready()
+        self._rows.step(self._autoreset, self._stored(actions, None), wait=False)
+
+    @exclusive
+    def step_wait(self, timeout: float | None = None) -> Step:
+        """Finish a `step_async`. After a timeout it can be called again."""
+        return self._stepped(self._rows.wait(STEP, timeout))
+
+    @exclusive
+    def send(self, actions: Any, env_id: Any = None) -> None:
+        """Begin to step the rows in `env_id`, by default those last returned, with `actions`."""
+        rows = self._engine.idle_rows(env_id)
+        self._rows.send(rows, self._autoreset, self._stored(actions, rows))
+
+    @exclusive
+    def recv(
+        self, batch_size: int | None = None, timeout: float | None = None, *, env_id: Any = None
+    ) -> Step:
+        """Return the steps of the first `batch_size` rows to be ready, by default all in flight.
+
+        They are in row order, and `infos["env_id"]` names them. With `env_id`, it waits for just
+        those rows, and returns them in that order. After a timeout it can be called again.
+        """
+        received = self._rows.recv(batch_size, timeout, env_id)
+        rows = list(received)
+        results: list[Extras] = [
+            (moved(extras[0], place), moved(extras[1], place), {})
+            for place, extras in enumerate(received.values())
+            if extras
+        ]
+        terminated, truncated = self._terminated.take(rows), self._truncated.take(rows)
+        infos = _merge(results, 0, len(rows))
+        self._note_endings(infos, terminated | truncated, results, rows)
+        infos["env_id"], infos["_env_id"] = np.array(rows), np.ones(len(rows), bool)
+        return self._read_rows(rows), self._reward.take(rows), terminated, truncated, infos
+
+    def _stored(self, actions: Any, rows: list[int] | None) -> Objects:
         objects: Objects = {}
-        self._store_actions(actions, objects)
-        results = self._rows.step(self._autoreset, objects)
+        self._store_actions(actions, objects, rows)
+        if self._ended is not None and (self._ended if rows is None else self._ended[rows]).any():
+            warnings.warn(
+                "a row is stepped after its episode has ended, which SyncVectorEnv would refuse. "
+                "With autoreset disabled, reset it first: reset(options={'reset_mask': ended})",
+                stacklevel=4,
+            )
+        return objects
+
+    def _stepped(self, results: list[Extras]) -> Step:
         terminated, truncated = self._terminated.copy(), self._truncated.copy()
-        infos = self._merge(results, 0) if any(results) else {}
-        if self._read_final and not terminated.tobytes() == truncated.tobytes() == self._no_flags:
-            self._add_finals(infos, terminated | truncated, results)
+        infos = _merge(results, 0, self.num_envs) if any(results) else {}
+        if (
+            self._minds_endings
+            and not terminated.tobytes() == truncated.tobytes() == self._no_flags
+        ):
+            self._note_endings(infos, terminated | truncated, results, range(self.num_envs))
         return self._read_observations(), self._reward.copy(), terminated, truncated, infos
 
-    def _merge(self, results: list[Extras], which: int) -> dict[str, Any]:
-        parts: list[Any] = [extras[which] for extras in results if extras and extras[which]]
-        return merge(parts, self.num_envs) if parts else {}
-
-    def _add_finals(
-        self, infos: dict[str, Any], ended: NDArray[np.bool_], results: list[Extras]
+    def _note_endings(
+        self, infos: Infos, ended: NDArray[np.bool_], results: list[Extras], rows: Sequence[int]
     ) -> None:
-        final = np.empty(self.num_envs, object)
-        for row in ended.nonzero()[0].tolist():
-            final[row] = self._read_final[row]()
-        infos["final_obs"], infos["_final_obs"] = final, ended
-        infos["final_info"] = self._merge(results, 1)
-        infos["_final_info"] = ended.copy()
+        places = ended.nonzero()[0].tolist()
+        if self._ended is not None:
+            self._ended[[rows[place] for place in places]] = True
+        elif self._read_final and places:
+            final = np.empty(len(rows), object)
+            for place in places:
+                final[place] = self._read_final[rows[place]]()
+            infos["final_obs"], infos["_final_obs"] = final, ended
+            infos["final_info"] = _merge(results, 1, len(rows))
+            infos["_final_info"] = ended.copy()
 
+    @reaching
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each row, or read the attribute if it is not callable."""
+        _warn_of_bypass(name)
         return tuple(self._rows.gather("call", name, args, kwargs))
+
+    @exclusive
+    def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
+        """Begin a `call`."""
+        _warn_of_bypass(name)
+        self._engine.run("call", name, tuple(map(snapshot, args)), snapshot(kwargs), wait=False)
+
+    @exclusive
+    def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
+        """Finish a `call_async`. After a timeout it can be called again."""
+        return tuple(chain.from_iterable(self._engine.wait(CALL, timeout)))
 
     def get_attr(self, name: str) -> tuple[Any, ...]:
         """Read an attribute of each row. As in Gymnasium, a method is called."""
         return self.call(name)
 
+    @reaching
     def set_attr(self, name: str, values: Any) -> None:
         """Set an attribute of each row, to its item of a list or tuple, or else to `values`."""
         self._engine.set_attr(name, values)
@@ -201,13 +326,24 @@ class GymVectorEnv(VectorEnv):
 
         return Sb3VecEnv(self, self._rows)
 
-    def close_extras(self, **kwargs: Any) -> None:
-        """Close every row and end the workers."""
+    def close_extras(
+        self, timeout: float | None = None, terminate: bool = False, **kwargs: Any
+    ) -> None:
+        """Close every row and end the workers.
+
+        Rows that are still busy are interrupted after `timeout` seconds, by default 1, or with
+        `terminate` at once.
+        """
         # Gymnasium 1.0 also closes an env whose constructor raised.
         if hasattr(self, "_engine"):
-            self.closed = True
-            self._engine.close()
+            self.closed, pending = True, self._engine.pending
+            self._engine.close(0 if terminate else BUSY_GRACE if timeout is None else timeout)
+            if pending:
+                warnings.warn(
+                    f"the env was closed while {pending}_async() was pending", stacklevel=3
+                )
 
+    @exclusive
     def __getstate__(self) -> tuple[dict[str, Any], Exported]:
         """As with `SyncVectorEnv`, a copy holds the sub-envs as they copy or pickle themselves."""
         kept = {name: value for name, value in vars(self).items() if name not in _BOUND}
@@ -216,8 +352,10 @@ class GymVectorEnv(VectorEnv):
     def __setstate__(self, state: tuple[dict[str, Any], Exported]) -> None:
         kept, exported = state
         vars(self).update(kept)
+        # A row that fails is rebuilt from what was copied, so that must stay as it is.
+        build = deepcopy if self.on_failure == "restart" else _itself
         self._start(
-            [partial(_itself, env) for env in exported.envs], lambda: self._rows.resume(exported)
+            [partial(build, env) for env in exported.envs], lambda: self._rows.resume(exported)
         )
 
     def __copy__(self) -> Self:
@@ -250,21 +388,36 @@ def _itself(env: Any) -> Any:
     return env
 
 
+def _merge(results: list[Extras], which: int, num_rows: int) -> Infos:
+    parts: list[Any] = [extras[which] for extras in results if extras and extras[which]]
+    return merge(parts, num_rows) if parts else {}
+
+
+def _check_async_keywords(worker: object, max_concurrency: Any) -> None:
+    if worker is not None:
+        raise ValueError(
+            "a custom worker speaks AsyncVectorEnv's private protocol, which these workers do not. "
+            "Put its logic in a wrapper around each row, or choose an autoreset_mode"
+        )
+    if max_concurrency is not None and not (is_whole(max_concurrency) and max_concurrency > 0):
+        raise ValueError(f"max_concurrency must be None or 1 or more, not {max_concurrency!r}")
+
+
+def _warn_of_bypass(name: str) -> None:
+    if name in ("reset", "step", "close"):
+        warnings.warn(
+            f"calling {name!r} on the rows goes behind the batch's back, which AsyncVectorEnv "
+            f"would refuse. Use the env's own {name}()",
+            stacklevel=2,
+        )
+
+
 def _parse_mode(mode: object) -> Any:
     spelling = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
     for member in _Mode:
         if member.value.lower() == spelling:
             return member
     raise ValueError(f"autoreset_mode is {mode!r}; use one of {[member.value for member in _Mode]}")
-
-
-def _check_observation_mode(mode: object) -> None:
-    is_pair = isinstance(mode, tuple) and [isinstance(item, Space) for item in mode] == [True] * 2
-    if not is_pair and mode not in ("same", "different"):
-        raise ValueError(
-            f"observation_mode is {mode!r}; use 'same', 'different', or a pair of the batched "
-            "and the single observation space"
-        )
 
 
 def _checked_mask(mask: Any, num_rows: int) -> list[bool]:
@@ -275,33 +428,8 @@ def _checked_mask(mask: Any, num_rows: int) -> list[bool]:
         )
     if array.dtype != bool:
         raise TypeError(f"options['reset_mask'] has dtype {array.dtype}; it must be bool")
-    return list(array.tolist())
-
-
-def _batched(singles: list[Space[Any]], tree: Tree) -> Space[Any]:
-    """Batch the rows' spaces: as arrays if only their bounds differ, else as a tuple of rows."""
-    if not tree.alike:
-        return spaces.Tuple(deepcopy(single) for single in singles)
-    return _stacked(singles)
-
-
-def _stacked(singles: list[Any]) -> Space[Any]:
-    first = singles[0]
-    if isinstance(first, spaces.Dict):
-        pairs = [(key, _stacked([single[key] for single in singles])) for key in first.spaces]
-        return spaces.Dict(pairs, seed=deepcopy(first.np_random))
-    if isinstance(first, spaces.Tuple):
-        items = [_stacked([single[index] for single in singles]) for index in range(len(first))]
-        return spaces.Tuple(items, seed=deepcopy(first.np_random))
-    if all(single == first for single in singles):
-        return batch_space(first, len(singles))
-    if isinstance(first, spaces.Discrete):
-        sizes, starts = np.array([(single.n, single.start) for single in singles]).T
-        return spaces.MultiDiscrete(sizes, first.dtype, start=starts)
-    if isinstance(first, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
-        boxes: list[Any] = [batch_space(single, 1) for single in singles]
-        low, high = (
-            np.concatenate([getattr(box, end) for box in boxes]) for end in ("low", "high")
+    if not array.any():
+        warnings.warn(
+            "options['reset_mask'] selects no row, which Gymnasium would refuse", stacklevel=2
         )
-        return spaces.Box(low, high, dtype=boxes[0].dtype)
-    return spaces.Tuple(deepcopy(single) for single in singles)
+    return list(array.tolist())

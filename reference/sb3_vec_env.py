@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from vecspec.reference.engine.commands import STEP
 from vecspec.reference.engine.gym_rows import GymRows
 from vecspec.reference.engine.gym_runner import Autoreset, Extras
 from vecspec.reference.engine.infos import snapshot
 from vecspec.reference.engine.leaves import Branch, Node, check_branch
 from vecspec.reference.engine.trees import Objects, batch_reader, row_reader
+from vecspec.reference.engine.turns import exclusive, reaching
 from vecspec.reference.gym_actions import action_store, check_length
 
 try:
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from vecspec.reference.gym_vector_env import GymVectorEnv
 
 Info = dict[str, Any]
+Step = tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[Info]]
 Indices = int | Iterable[int] | None
 
 
@@ -36,14 +39,13 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
 
     def __init__(self, env: GymVectorEnv, rows: GymRows) -> None:
         _require_one_space(rows)
-        self._env, self._rows = env, rows
+        self._env, self._rows, self._engine = env, rows, rows.engine
         self._store_actions = action_store(rows.actions, rows.buffers)
         self._read_observations = batch_reader(rows.observations, rows.buffers, rows.objects)
         self._read_final = [
             row_reader(rows.final_observations, rows.buffers, row, rows.objects)
             for row in range(env.num_envs)
         ]
-        self._action_objects: Objects | None = None
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
         self.metadata = snapshot(rows.descriptions[0].metadata)
 
@@ -57,8 +59,9 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
             check_length(options, self.num_envs, "options")
         super().set_options(options)
 
+    @exclusive
     def reset(self) -> Any:
-        self._action_objects = None
+        self._engine.drain()
         options = [each or None for each in self._options]
         results = self._rows.reset(self._seeds, row_options=options, packed=False)
         self._reset_seeds()
@@ -66,18 +69,26 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
         self.reset_infos[:] = self._infos(results, 0)
         return self._read_observations()
 
+    @exclusive
+    def step(self, actions: Any) -> Step:
+        return self._stepped(self._begin(actions, wait=True))
+
+    @exclusive
     def step_async(self, actions: Any) -> None:
-        self._rows.engine.check_ready()
+        self._begin(actions, wait=False)
+
+    @exclusive
+    def step_wait(self) -> Step:
+        return self._stepped(self._rows.wait(STEP))
+
+    def _begin(self, actions: Any, *, wait: bool) -> list[Extras]:
+        self._engine.check_ready()
         check_length(actions, self.num_envs, "actions")
         objects: Objects = {}
         self._store_actions(_by_leaf(actions, self._rows.actions.groups[0].node), objects)
-        self._action_objects = objects
+        return self._rows.step(Autoreset.SAME_STEP, objects, packed=False, wait=wait)
 
-    def step_wait(self) -> tuple[Any, NDArray[np.float32], NDArray[np.bool_], list[Info]]:
-        objects, self._action_objects = self._action_objects, None
-        if objects is None:
-            raise RuntimeError("step_wait() needs a call to step_async() first")
-        results = self._rows.step(Autoreset.SAME_STEP, objects, packed=False)
+    def _stepped(self, results: list[Extras]) -> Step:
         buffers = self._rows.buffers
         terminated, truncated = buffers["terminated"], buffers["truncated"]
         dones, infos = terminated | truncated, self._infos(results, 0)
@@ -106,7 +117,9 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
         return self._ask(lambda env: env.get_wrapper_attr(attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
-        self._ask(lambda env: env.set_wrapper_attr(attr_name, value), indices)
+        rows = self._rows_at(indices).tolist()
+        self._ask(lambda env: env.set_wrapper_attr(attr_name, value), rows)
+        self._engine.note_attribute(attr_name, dict.fromkeys(rows, value))
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: Indices = None, **method_kwargs: Any
@@ -140,6 +153,7 @@ class Sb3VecEnv(VecEnv):  # type: ignore[misc]
             return [None] * self.num_envs
         return self.env_method("render")
 
+    @reaching
     def _ask(self, question: Callable[[Any], Any], indices: Indices) -> list[Any]:
         """Return `question(env)` for each index, which may repeat or count from the end.
 

@@ -41,7 +41,7 @@ class GymnasiumRows:
     ) -> None:
         self._engine, self._infos, self._generator = engine, infos, generator
         self._rows = rows = GymRows(engine, numeric_infos=infos, keep_infos=False)
-        engine.run("apply", gymnasium_state.note_built)
+        engine.prepare("apply", gymnasium_state.note_built)
         count, buffers = engine.num_rows, rows.buffers
         self._dense = rows.observations.alike and rows.actions.alike
         self.objects = GymnasiumObjects(rows) if GymnasiumObjects.needed_by(rows) else None
@@ -98,10 +98,8 @@ class GymnasiumRows:
         actions = (
             self.objects.actions(range(len(self._done)), given.objects) if self.objects else {}
         )
-        if held:
-            self._rows._keep(self._engine.step("step_some", held))
-        else:
-            self._rows.step(Autoreset.SAME_STEP if autoreset else Autoreset.DISABLED, actions)
+        mode = Autoreset.SAME_STEP if autoreset and not held else Autoreset.DISABLED
+        self._rows.step(mode, actions, held=held)
         self._reward[:] = self._raw_reward
         done = np.logical_or(self._terminated, self._truncated, out=self._done)
         if self.objects:

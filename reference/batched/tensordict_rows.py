@@ -16,7 +16,8 @@ from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_fields, tensor_views
 from vecspec.reference.batched.tensordict_runner import Plan, Report, TensorDictRunner
 from vecspec.reference.batched.transfer import link_between
-from vecspec.reference.engine.batch import Command, Engine
+from vecspec.reference.engine.batch import Engine
+from vecspec.reference.engine.commands import Command
 from vecspec.reference.engine.memory import INPUTS, Field, Layout
 
 _STEPS = {autoreset: Command.of("step", autoreset) for autoreset in (False, True)}
@@ -30,7 +31,9 @@ class TensorDictRows:
     ) -> None:
         self._engine, self._generator = engine, generator
         engine.become(TensorDictRunner)
-        schemas, objects, devices = zip(*chain.from_iterable(engine.run("describe")), strict=True)
+        schemas, objects, devices = zip(
+            *chain.from_iterable(engine.prepare("describe")), strict=True
+        )
         self.objects = Objects.of(objects)
         self.devices: list[torch.device] = list(devices)
         self.schema = schema = schema_of_batch(schemas)
@@ -64,7 +67,7 @@ class TensorDictRows:
         self.inputs, self._outcome, self.state = tensor_views(schema, memory, block)
         self._is_action = schema.inputs_among(schema.action_paths)
         valueless = (batch_device or devices[0]).type == "meta"
-        engine.run(
+        engine.prepare(
             "bind", Plan(schema, memory, DeviceBlock(block) if resident else None, valueless)
         )
 

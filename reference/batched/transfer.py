@@ -187,11 +187,18 @@ def _host_clone(source: Tensor) -> Tensor:
     if source.numel() < _THREADED_COPY:
         return source.clone()
     # NumPy's allocator reuses a freed block, where torch's aligned one often faults in new pages.
-    return torch.from_numpy(source.contiguous().view(torch.uint8).numpy().copy()).view(source.dtype)
+    return (
+        torch.from_numpy(_bytes(source.contiguous()).copy()).view(source.dtype).view(source.shape)
+    )
 
 
 def _host_copy(target: Tensor, source: Tensor) -> None:
     if source.numel() < _THREADED_COPY:
         target.copy_(source)
     else:
-        target.view(torch.uint8).numpy()[...] = source.contiguous().view(torch.uint8).numpy()
+        _bytes(target)[...] = _bytes(source.contiguous())
+
+
+def _bytes(tensor: Tensor) -> Any:
+    # Flat first: a last dimension of size 1 may have any stride, and a view as bytes needs 1.
+    return tensor.view(-1).view(torch.uint8).numpy()

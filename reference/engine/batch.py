@@ -1,85 +1,78 @@
-"""The engine: runs each command on every slice of the rows, wherever the slice lives."""
+"""The engine: runs each command on the rows, wherever they live, and knows what may come next."""
 
 from __future__ import annotations
 
 import math
-import os
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from time import monotonic
 from typing import Any, NoReturn
 
-from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError, ResetNeeded
 
-from vecspec.reference.engine.crew import request
+from vecspec.reference.engine.commands import CALL, RESET, STEP, Command, for_slices
+from vecspec.reference.engine.crew import BUSY_GRACE
 from vecspec.reference.engine.errors import (
     RowError,
+    WaitTimeout,
     WorkerDied,
     WorkerTimeout,
+    closed_error,
 )
+from vecspec.reference.engine.flight import Flight
+from vecspec.reference.engine.launcher import Launcher
+from vecspec.reference.engine.lockstep import Lockstep
 from vecspec.reference.engine.memory import Buffers, Field, Layout, private_block
+from vecspec.reference.engine.options import Options, checked_constructors
+from vecspec.reference.engine.patience import deadline
+from vecspec.reference.engine.recovery import Recovery
 from vecspec.reference.engine.resources import Resources
+from vecspec.reference.engine.row_ids import checked_count, checked_ids, name_ids
 from vecspec.reference.engine.runner import Runner
-from vecspec.reference.engine.startup import (
-    CONSTRUCTOR_SECONDS,
-    IMPORT_SECONDS,
-    Startup,
-    at_least,
-    checked_constructors,
-)
+from vecspec.reference.engine.startup import Startup
+from vecspec.reference.engine.turns import Turn
 
+PerRow = Sequence[Sequence[Any]]
 _INTERRUPTED = "the previous call was interrupted, so the rows may be out of step"
 
 
-@dataclass(frozen=True)
-class Command:
-    """A runner's method with its arguments, encoded once to be run many times."""
-
-    name: str
-    args: tuple[Any, ...]
-    encoded: bytes
-
-    @classmethod
-    def of(cls, name: str, *args: Any) -> Command:
-        return cls(name, args, request(name, *args))
-
-
 class Engine:
-    """Builds the rows and runs commands on them.
+    """Builds the rows and runs commands on them. The keywords are those of `Options`.
 
-    `num_workers=0` keeps every row in this process, a number starts that many workers, and None
-    chooses. `timeout` is the seconds that a worker may take over one command.
+    A face holds the `turn` while it uses the engine and its buffers.
     """
 
     buffers: Buffers
 
     def __init__(
-        self,
-        env_fns: Iterable[Callable[[], Any]],
-        runner_type: type[Runner],
-        *,
-        num_workers: int | None = None,
-        timeout: float | None = None,
-        buffer_dir: str | os.PathLike[str] | None = None,
-        worker_threads: int = 1,
+        self, env_fns: Iterable[Callable[[], Any]], runner_type: type[Runner], **settings: Any
     ) -> None:
-        constructors = checked_constructors(env_fns, num_workers, timeout)
-        self.num_rows = len(constructors)
-        self.timeout = None if timeout == math.inf else timeout
+        constructors = checked_constructors(env_fns)
+        self._options = options = Options(**settings)
+        self.num_rows, self.restarts, self.turn = len(constructors), options.restarts, Turn()
         self._local = runner_type(0, memoryview(bytearray(8)).cast("q"))
-        self._resources = Resources(self._local, buffer_dir)
-        self._workers = self._resources.crew.workers
-        self._finalizer = weakref.finalize(self, self._resources.release_quietly, self.timeout)
+        self._resources = resources = Resources(self._local, options)
+        self._workers = resources.crew.workers
+        self._finalizer = weakref.finalize(self, resources.release_quietly)
+        self._launcher = Launcher(constructors, runner_type, options)
+        self._recovery = Recovery(self._launcher, options) if self.restarts else None
+        self._flight = Flight(resources, self.num_rows, options.call_seconds, self._recovery)
         self._refusal: Callable[[], Exception] | None = None
-        self._unanswered = False
         self._needs_reset: str | None = "reset() has not been called yet"
+        # The kind of split call that awaits its second half, and whether that has timed out.
+        self._pending: str | None = None
+        self._overdue = False
+        self._returned: list[int] | None = None
         try:
-            startup = Startup(self._resources, runner_type, self.timeout, worker_threads)
-            startup.place(constructors, num_workers)
+            Startup(resources, self._launcher, options).place(constructors)
         except BaseException:
             self.abandon()
             raise
+        self._lockstep = Lockstep(resources, options.call_seconds)
+        # From the first reset on, an engine that restarts rows runs everything row by row.
+        self._way: Lockstep | Flight = self._lockstep
+        self._slices = self._lockstep.slices
 
     @property
     def worker_pids(self) -> tuple[int, ...]:
@@ -96,8 +89,18 @@ class Engine:
 
     @property
     def ready(self) -> bool:
-        """Whether the rows can be stepped."""
+        """Whether the rows have been reset, and no error has put them out of step since."""
         return not (self._refusal or self._needs_reset)
+
+    @property
+    def direct(self) -> bool:
+        """Whether a command is a plain call in this process."""
+        return not (self._workers or self._flight.open)
+
+    @property
+    def pending(self) -> str | None:
+        """The kind of split call that has been begun and not waited for."""
+        return self._pending
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -105,56 +108,155 @@ class Engine:
             "Build another, and give it this one's state_dict()"
         )
 
+    def prepare(self, name: str, *args: Any) -> list[Any]:
+        """As `run`, before the first reset, for a command that a new worker needs as well."""
+        return self._prepare(name, args, args)
+
     def become(self, runner_type: type[Runner]) -> None:
         """Hand the rows to another kind of runner, once it is known what they are."""
-        self._exchange(
-            "become",
-            *self._encode("become", (runner_type,), ()),
-            at_least(self.timeout, IMPORT_SECONDS),
-        )
+        self.prepare("become", runner_type)
 
     def allocate(self, fields: Iterable[Field], plan: Any = None) -> Buffers:
         """Create the buffers, once, and call `attach(plan)` on every runner."""
         layout = Layout(fields)
-        if self._workers or self._resources.buffer_dir is not None:
-            file, offset = self._resources.shared_file(), self._resources.crew.links_bytes
+        self.turn.shared = bool(self._workers) or self._options.buffer_dir is not None
+        if self.turn.shared:
+            file, offset = self._resources.shared_file(), self._launcher.links_bytes
             file.reserve(offset + layout.nbytes)
             block = file.map(offset, layout.nbytes)
         else:
             block = private_block(layout.nbytes)
         self.buffers = self._local.buffers = Buffers(layout, block)
-        requests = [request("attach", layout, plan)] * len(self._workers) if self._workers else []
-        self._exchange("attach", (plan,), requests, at_least(self.timeout, CONSTRUCTOR_SECONDS))
+        self._prepare("attach", (plan,), (layout, plan))
         return self.buffers
 
-    def run(self, name: str, *args: Any, per_row: Sequence[Sequence[Any]] = ()) -> list[Any]:
+    def run(self, name: str, *args: Any, per_row: PerRow = (), wait: bool = True) -> list[Any]:
         """Call a method on every runner, and return each runner's result.
 
         Each sequence in `per_row` has an item for every row. A runner receives the items of its
-        own rows, as further arguments after `args`.
+        own rows, as further arguments after `args`. Rows that were sent finish their step first,
+        and their results stay. Without `wait` it only begins, and `wait` must follow.
         """
-        self.check_open()
-        return self._exchange(name, *self._encode(name, args, per_row), self.timeout)
+        self._check_not_pending(CALL)
+        return self._perform(CALL, for_slices(name, args, per_row, self._slices), wait)
 
     def reset(
-        self, name: str, *args: Any, per_row: Sequence[Sequence[Any]] = (), every_row: bool
+        self,
+        name: str,
+        *args: Any,
+        per_row: PerRow = (),
+        every_row: bool,
+        chosen: Iterable[int] | None = None,
+        wait: bool = True,
     ) -> list[Any]:
-        """As `run`, for a command that resets rows. Only a reset of every row allows stepping."""
+        """As `run`, for a command that resets rows. Only a reset of every row allows stepping.
+
+        That one also discards the work in flight. Otherwise the `chosen` rows, by default any row,
+        must have none.
+        """
+        self._check_not_pending(RESET, unless_overdue=every_row)
+        if not every_row:
+            self._check_idle(RESET, self._flight.sent if chosen is None else chosen)
+        if self.restarts and self._way is self._lockstep:
+            self._way, self._slices = self._flight, self._flight.slices_of(range(self.num_rows))
+        commands = for_slices(name, args, per_row, self._slices)
         if every_row:
-            self.check_open()
-        else:
-            self.check_ready()
-        return self._advance(name, *self._encode(name, args, per_row))
+            self.drain()
+        return self._perform(RESET, commands, wait)
 
     def step(
-        self, command: Command | str, *args: Any, per_row: Sequence[Sequence[Any]] = ()
+        self, command: Command | str, *args: Any, per_row: PerRow = (), wait: bool = True
     ) -> list[Any]:
-        """As `run`, for a command that advances rows. If it fails, a full reset must follow."""
-        if self._needs_reset or self._refusal:
-            self.check_ready()
+        """As `run`, for a command that advances rows. If it fails, a full reset must follow.
+
+        Call `check_ready` first.
+        """
         if isinstance(command, str):
-            return self._advance(command, *self._encode(command, args, per_row))
-        return self._advance(command.name, command.args, [command.encoded] * len(self._workers))
+            return self._perform(STEP, for_slices(command, args, per_row, self._slices), wait)
+        return self._perform(STEP, [command] * len(self._slices), wait)
+
+    def wait(self, kind: str, timeout: float | None = None) -> list[Any]:
+        """Finish a call of that `kind`. After a `WaitTimeout` it can be waited for again."""
+        self.check_open()
+        if self._pending != kind:
+            raise NoAsyncCallError(f"{kind}_wait() needs a call to {kind}_async() first", kind)
+        until, self._pending = deadline(timeout), None
+        try:
+            return self._perform(kind, (), True, until)
+        except WaitTimeout as error:
+            if isinstance(error, RowError):
+                raise
+            self._pending, self._overdue = kind, True
+            raise WaitTimeout(
+                f"{kind}_wait() timed out after {timeout:g} s. The rows go on: wait again, or "
+                "reset() them all"
+            ) from None
+
+    def idle_rows(self, env_id: Any) -> list[int]:
+        """Check the ids for a `send`, before writing their inputs. None: those last returned."""
+        self._check_not_pending("send")
+        if env_id is None:
+            env_id = range(self.num_rows) if self._returned is None else self._returned
+        rows = checked_ids(env_id, self.num_rows)
+        self._check_idle("send", rows)
+        return rows
+
+    def send(
+        self, rows: Sequence[int], command: Command | str, *args: Any, per_row: PerRow = ()
+    ) -> None:
+        """Begin to step `rows`, which come from `idle_rows`. `per_row` has an item for each."""
+        flight = self._flight
+        if isinstance(command, str):
+            commands = for_slices(command, args, per_row, flight.slices_of(rows))
+        else:
+            commands = [command] * len(rows)
+        try:
+            self._take_off()
+            flight.send(rows, commands)
+        except Exception as error:
+            self._note_failure(STEP, error)
+            raise
+
+    def recv(
+        self, batch_size: int | None = None, timeout: float | None = None, env_id: Any = None
+    ) -> dict[int, Any]:
+        """The results of the first rows to be ready, in row order, or of `env_id` in its order."""
+        self._check_not_pending("recv")
+        flight = self._flight
+        wanted = None if env_id is None else checked_ids(env_id, self.num_rows)
+        count, until = checked_count(batch_size, wanted, flight.sent), deadline(timeout)
+        try:
+            results = flight.take(count, wanted, until)
+        except Exception as error:
+            if type(error) is WaitTimeout:
+                raise WaitTimeout(
+                    f"recv() timed out after {timeout:g} s, with {len(flight.ready)} of the "
+                    f"{len(flight.sent)} rows in flight ready. Nothing is lost: call it again"
+                ) from None
+            self._note_failure(STEP, error)
+            raise
+        self.check_open()
+        self._returned = list(results)
+        return results
+
+    @property
+    def unread(self) -> dict[int, Any]:
+        """The results that await `recv`."""
+        return {row: job.result for row, job in self._flight.ready.items() if job.error is None}
+
+    def drain(self) -> None:
+        """Discard a split call and the rows in flight. If any advanced, a reset must follow."""
+        self.check_open()
+        self._pending = None
+        if self._flight.sent:
+            self._needs_reset = "the rows in flight were discarded"
+        try:
+            self._flight.discard()
+            if not self._flight.open:
+                self._lockstep.settle()
+        except Exception as error:
+            self._note_failure(RESET, error)
+            raise
 
     def set_attr(self, name: str, values: Any) -> None:
         """Give each row its item of a list or tuple, or else `values` itself."""
@@ -165,6 +267,17 @@ class Engine:
                 "give one for each row"
             )
         self.run("set_attr", name, per_row=(each,))
+        self.note_attribute(name, dict(enumerate(each)))
+
+    def note_attribute(self, name: str, values: dict[int, Any]) -> None:
+        """These rows were given an attribute, which they get again if they are rebuilt."""
+        if self._recovery:
+            self._recovery.note_attribute(name, values)
+
+    def note_seeds(self, seeds: Sequence[int | None]) -> None:
+        """The rows are given these seeds, from which they get others if they are rebuilt."""
+        if self._recovery:
+            self._recovery.note_seeds(seeds)
 
     def require_reset(self, reason: str) -> None:
         """Refuse to step until every row has been reset."""
@@ -175,79 +288,109 @@ class Engine:
         if self._refusal:
             raise self._refusal()
 
+    def check_at_rest(self, call: str) -> None:
+        """Raise if a result is owed to the caller."""
+        self._check_not_pending(call)
+        self._check_not_sent(call, self._flight.sent)
+
     def check_ready(self) -> None:
         """Raise unless the rows can be stepped. Call it before writing to the input buffers."""
-        if self._refusal:
-            raise self._refusal()
-        if self._needs_reset:
-            raise ResetNeeded(f"{self._needs_reset}. Call reset() for every row first")
+        if self._needs_reset or self._refusal or self._pending or self._flight.sent:
+            self._check_not_pending(STEP)
+            self._check_idle(STEP, self._flight.sent)
 
-    def close(self) -> None:
-        """Close every row and free everything. It may be repeated."""
-        self._refusal = lambda: ClosedEnvironmentError("the env is closed; build a new one")
-        if self._finalizer.detach():
-            self._resources.release(self.timeout)
+    def close(self, grace: float = BUSY_GRACE) -> None:
+        """Close every row and free everything. Rows that are busy after `grace` are interrupted.
+
+        It may be repeated, and called during another call, which then raises.
+        """
+        self._refusal, crew = closed_error, self._resources.crew
+        crew.closing = True
+        with self.turn.lock:
+            if not self._finalizer.detach():
+                return
+            until = monotonic() + grace
+            try:
+                if self._flight.open and not self.turn.holder:
+                    crew.closing = False
+                    self._flight.abandon(until)
+            finally:
+                crew.closing = True
+                self._resources.release(until - monotonic())
 
     def abandon(self) -> None:
         """Close after a failure, which matters more than any error in closing."""
         with suppress(RowError):
             self.close()
 
-    def _encode(
-        self, name: str, args: tuple[Any, ...], per_row: Sequence[Sequence[Any]]
-    ) -> tuple[tuple[Any, ...], list[bytes]]:
-        """Encode for every worker before sending to any, so that a failure advances no row."""
-
-        def args_for(rows: range) -> tuple[Any, ...]:
-            return (*args, *(items[rows.start : rows.stop] for items in per_row))
-
-        try:
-            requests = [request(name, *args_for(worker.rows)) for worker in self._workers]
-        except Exception as error:
-            raise TypeError(
-                f"the arguments of {name} cannot be sent to a worker ({error}). "
-                "Pass values that can be pickled, or num_workers=0"
-            ) from error
-        return args_for(self._local.rows), requests
-
-    def _advance(self, name: str, args: tuple[Any, ...], requests: list[bytes]) -> list[Any]:
-        self._needs_reset = _INTERRUPTED
-        try:
-            results = self._exchange(name, args, requests, self.timeout)
-        except Exception as error:
-            cause = str(error).partition("\n")[0]
-            self._needs_reset = f"the rows may be out of step after an earlier error ({cause})"
-            raise
-        self._needs_reset = None
-        return results
-
-    def _exchange(
-        self, name: str, args: tuple[Any, ...], requests: list[bytes], timeout: float | None
-    ) -> list[Any]:
-        resources = self._resources
-        if not requests:
-            return [resources.run_locally(name, args)]
-        try:
-            if self._unanswered:
-                self._resume()
-            self._unanswered = True
-            for index, worker in enumerate(self._workers):
-                worker.send(requests[index])
-            results = [resources.run_locally(name, args)] if self._local.rows else []
-            results += resources.crew.collect(name, timeout)
-        except (WorkerDied, WorkerTimeout) as error:
-            if not isinstance(error, RowError):
-                kind, message = type(error), f"the env cannot be used any more: {error}"
-                self._refusal = lambda: kind(message)
-            raise
-        self._unanswered = False
-        return results
-
-    def _resume(self) -> None:
-        if not all(worker.mend() for worker in self._workers):
-            self._refusal = lambda: RuntimeError(
-                "an earlier call was interrupted in the middle of a message to a worker, so the "
-                "env cannot be used any more. Close it and build a new one"
+    def _check_not_pending(self, call: str, *, unless_overdue: bool = False) -> None:
+        self.check_open()
+        if (kind := self._pending) and not (unless_overdue and self._overdue):
+            raise AlreadyPendingCallError(
+                f"cannot {call} while {kind}_async() is pending. Call {kind}_wait() first", kind
             )
-            self.check_open()
-        self._resources.crew.discard_answers(self.timeout)
+
+    def _check_idle(self, call: str, rows: Iterable[int]) -> None:
+        if self._needs_reset:
+            raise ResetNeeded(f"{self._needs_reset}. Call reset() for every row first")
+        self._check_not_sent(call, rows)
+
+    def _check_not_sent(self, call: str, rows: Iterable[int]) -> None:
+        if busy := [row for row in rows if row in self._flight.sent]:
+            raise AlreadyPendingCallError(
+                f"cannot {call} with {name_ids(busy)} in flight. Call recv() first", STEP
+            )
+
+    def _prepare(self, name: str, local: tuple[Any, ...], remote: tuple[Any, ...]) -> list[Any]:
+        lockstep = self._lockstep
+        commands = [
+            Command.of(name, *remote) if in_worker else Command(name, local)
+            for _, in_worker in lockstep.slices
+        ]
+        if self._recovery:
+            self._recovery.preparations.append((name, remote))
+        lockstep.seconds = self._options.import_seconds
+        try:
+            return self._perform(CALL, commands, True)
+        finally:
+            lockstep.seconds = self._options.call_seconds
+
+    def _take_off(self) -> None:
+        if not self._flight.open:
+            self._lockstep.settle()
+            self._lockstep.unanswered = True
+            self._flight.take_off()
+
+    def _perform(
+        self, kind: str, commands: Sequence[Command], wait: bool, until: float = math.inf
+    ) -> list[Any]:
+        way = self._way
+        try:
+            if self._flight.open != (way is self._flight):
+                (self._flight.land if self._flight.open else self._take_off)()
+            if kind != CALL:
+                self._needs_reset, self._returned = _INTERRUPTED, None
+            results = way.exchange(kind, commands, until if wait else None)
+        except Exception as error:
+            if type(error) is not WaitTimeout:
+                self._note_failure(kind, error)
+            raise
+        if self._refusal:
+            raise self._refusal()
+        if not wait:
+            self._pending, self._overdue = kind, False
+        elif kind != CALL:
+            self._needs_reset = None
+        return results
+
+    def _note_failure(self, kind: str, error: Exception) -> None:
+        """Decide what may follow an error."""
+        if self._refusal:  # closed meanwhile, which is the cause
+            raise self._refusal() from None
+        cause = str(error).partition("\n")[0]
+        lost = isinstance(error, WorkerDied | WorkerTimeout) and not isinstance(error, RowError)
+        if lost or self._lockstep.broken or self._flight.broken:
+            refusal = type(error) if lost else RuntimeError
+            self._refusal = lambda: refusal(f"the env cannot be used any more: {cause}")
+        elif kind != CALL:
+            self._needs_reset = f"the rows may be out of step after an earlier error ({cause})"

@@ -11,17 +11,18 @@ import select
 import struct
 from time import perf_counter
 
-_HEADER = struct.Struct("<Q")
-_FIRST_READ = 4096
+HEADER = struct.Struct("<Q")
+# In a stream, a request begins with the row that it is for.
+ADDRESS = struct.Struct("<q")
 _SPIN_SECONDS = 2e-3
 _LONGEST_REST = 256
 
 
 class Channel:
-    """One end. The two ends take turns, so a pipe never holds more than one message."""
+    """One end."""
 
     def __init__(self, incoming: int, outgoing: int, *, spin: bool) -> None:
-        self._incoming, self._outgoing = incoming, outgoing
+        self.descriptors = self._incoming, self._outgoing = incoming, outgoing
         poller = select.poll()
         poller.register(incoming, select.POLLIN)
         self._poll = poller.poll
@@ -31,7 +32,7 @@ class Channel:
 
     def send(self, payload: bytes) -> None:
         """May raise BrokenPipeError if the peer has gone."""
-        framed = _HEADER.pack(len(payload)) + payload
+        framed = HEADER.pack(len(payload)) + payload
         sent = os.write(self._outgoing, framed)
         while sent < len(framed):
             sent += os.write(self._outgoing, memoryview(framed)[sent:])
@@ -70,15 +71,11 @@ class Channel:
 
     def receive(self) -> bytes | bytearray:
         """Read the message. Raises EOFError if the peer has gone."""
-        start = os.read(self._incoming, _FIRST_READ)
-        if len(start) < _HEADER.size:
-            raise EOFError
-        (size,) = _HEADER.unpack_from(start)
-        filled = len(start) - _HEADER.size
-        if filled == size:
-            return start[_HEADER.size :]
-        payload = bytearray(size)
-        payload[:filled] = start[_HEADER.size :]
+        return self._read(*HEADER.unpack(self._read(HEADER.size)))
+
+    def _read(self, size: int) -> bytearray:
+        """Read no further, since the next message may be there already."""
+        payload, filled = bytearray(size), 0
         while filled < size:
             count = os.readv(self._incoming, [memoryview(payload)[filled:]])
             if not count:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 import struct
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reade
 # The infos, the final infos and the object leaves of one slice. None stands for three empties.
 # Infos that were asked for unpacked are `{row: info}`.
 Extras = tuple[Packed, Packed, Objects] | None
+FAILED_INFO = {"row_failed": True}
 _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 
 
@@ -83,20 +85,14 @@ class GymRunner(Runner):
 
     def attach(self, plan: Plan) -> None:
         buffers, rows = self.buffers, self.rows
-        own = slice(rows.start, rows.stop)
         self._objects: Objects = {}
         self._action_objects: Objects = {}
         self._pending: set[int] = set()
-        self._keep_infos = plan.keep_infos
-        self._read_actions = slice_reader(plan.actions, buffers, rows, self._action_objects)
-        self._store_rewards = partial(
-            struct.Struct(f"{len(rows)}d").pack_into, buffers["reward"][own].data, 0
-        )
-        self._terminated, self._truncated = (
-            buffers["terminated"][own].data,
-            buffers["truncated"][own].data,
-        )
-        self._no_flags = np.zeros(len(rows), bool).data
+        # What the reset of a rebuilt row returned, until a step delivers it.
+        self._first: dict[int, tuple[Any, Any]] = {}
+        self._plan, self._keep_infos = plan, plan.keep_infos
+        self._final_rewards = buffers["final_reward"].data
+        self._view_rows()
         self._write, self._write_final = (
             [RowWriter(tree, buffers, row, self._objects, "observation").build() for row in rows]
             for tree in (plan.observations, plan.final_observations)
@@ -110,6 +106,31 @@ class GymRunner(Runner):
         }
         self._has_numeric_infos = bool(plan.numeric_infos)
 
+    def _view_rows(self) -> None:
+        buffers, rows = self.buffers, self.rows
+        own = slice(rows.start, rows.stop)
+        self._read_actions = slice_reader(self._plan.actions, buffers, rows, self._action_objects)
+        self._store_rewards = partial(
+            struct.Struct(f"{len(rows)}d").pack_into, buffers["reward"][own].data, 0
+        )
+        self._terminated, self._truncated = (
+            buffers["terminated"][own].data,
+            buffers["truncated"][own].data,
+        )
+        self._no_flags = np.zeros(len(rows), bool).data
+
+    def narrow(self, index: int) -> None:
+        self._write, self._write_final = [self._write[index]], [self._write_final[index]]
+        self._view_rows()
+
+    def revive(self, row: int, seed: int | None) -> None:
+        self._pending.discard(row)
+        observation, info = _pair(self.envs[row - self.rows.start].reset(seed=seed))
+        self._first[row] = snapshot(observation), snapshot(info)
+
+    def between_episodes(self, row: int) -> bool:
+        return row in self.lost or row in self._pending
+
     def reset(
         self,
         packed: bool,
@@ -118,11 +139,16 @@ class GymRunner(Runner):
         chosen: Sequence[bool],
     ) -> Extras:
         infos: dict[int, Any] = {}
+        self._objects.clear()
         for (row, env), own, seed, wanted in zip(self.each(), options, seeds, chosen, strict=True):
             if wanted:
                 self._pending.discard(row)
                 observation, info = _pair(env.reset(seed=seed, options=snapshot(own)))
                 self._write[row - self.rows.start](observation)
+                self._first.pop(row, None)
+                if row in self.lost:
+                    self.lost.remove(row)
+                    info = {**info, **FAILED_INFO}
                 self._note(infos, "info", row, info)
         return self._extras(infos, {}, packed)
 
@@ -130,10 +156,14 @@ class GymRunner(Runner):
         self,
         autoreset: int,
         packed: bool,
-        action_objects: Sequence[Objects] = (),
         held: Container[int] = (),
+        action_objects: Sequence[Objects] = (),
     ) -> Extras:
         """Step every row but those that are `held`, whose observations stay as they are."""
+        if self.lost and self.rows.start in self.lost and self.rows.start not in held:
+            return self._report_loss(autoreset, packed)
+        if self._objects:  # left by another row that failed half way
+            self._objects.clear()
         if action_objects or self._action_objects:
             self._action_objects.clear()
             for objects in action_objects:
@@ -152,7 +182,7 @@ class GymRunner(Runner):
                 continue
             if pending and row in pending:
                 pending.remove(row)
-                (observation, info), reward = _pair(env.reset()), 0.0
+                (observation, info), reward = self._first.pop(row, None) or _pair(env.reset()), 0.0
             else:
                 observation, reward, terminated, truncated, info = env.step(action)
                 if type(reward) not in _NUMBERS:
@@ -163,6 +193,7 @@ class GymRunner(Runner):
                     if autoreset == _SAME_STEP:
                         self._write_final[row - self.rows.start](observation)
                         self._note(final_infos, "final_info", row, info)
+                        self._final_rewards[row] = float(reward)
                         observation, info = _pair(env.reset())
                     elif autoreset == _NEXT_STEP:
                         pending.add(row)
@@ -175,16 +206,39 @@ class GymRunner(Runner):
             return self._extras(infos, final_infos, packed)
         return None
 
-    def step_some(self, held: Container[int]) -> Extras:
-        return self.step(Autoreset.DISABLED, True, (), held)
+    def _report_loss(self, autoreset: int, packed: bool) -> Extras:
+        """The step of a single row that was rebuilt. The caller adds its last good observation."""
+        row, buffers = self.rows.start, self.buffers
+        self._objects.clear()
+        self.lost.remove(row)
+        buffers["failed"][row] = True
+        in_episode = not buffers["between_episodes"][row]
+        # If only the reset after an ending failed, that ending stands, as far as it is in buffers.
+        if self._plan.observations.has_objects:
+            self._final_rewards[row] = math.nan
+        if math.isnan(reward := self._final_rewards[row]):
+            reward, self._terminated[0], self._truncated[0] = 0.0, False, in_episode
+        self._store_rewards(reward)
+        infos: dict[int, Any] = {}
+        final_infos: dict[int, Any] = {}
+        info = {}
+        if in_episode and autoreset != _SAME_STEP:
+            self._pending.add(row)
+        else:
+            observation, info = self._first.pop(row)
+            self._write[0](observation)
+            if in_episode:
+                self._note(final_infos, "final_info", row, FAILED_INFO)
+        self._note(infos, "info", row, {**info, **FAILED_INFO})
+        return self._extras(infos, final_infos, packed)
 
     def export(self) -> list[tuple[Any, bool]]:
         """Each env, and whether its autoreset is pending."""
-        return [(env, row in self._pending) for row, env in self.each()]
+        return [(env, row in self._pending or row in self.lost) for row, env in self.each()]
 
     def resume(self, observations: Sequence[Any], pending: Sequence[bool]) -> Extras:
         """Go on where the envs stood when they were exported."""
-        self._pending = set(compress(self.rows, pending))
+        self._pending.update(compress(self.rows, pending))
         for write, observation in zip(self._write, observations, strict=True):
             write(observation)
         return self._extras({}, {}, True)

@@ -110,6 +110,16 @@ def _pack_values(rows: list[int], values: Sequence[Any]) -> tuple[str, Any]:
     return _LISTED, values
 
 
+def moved(part: Packed, position: int) -> Packed:
+    """The infos of a single row, as those of the row at `position`."""
+    if isinstance(part, tuple):
+        return [position], *part[1:]
+    return {
+        key: ([position], tag, moved(values, position) if tag == _NESTED else values)
+        for key, (_, tag, values) in part.items()
+    }
+
+
 def merge(parts: Sequence[Packed], num_rows: int) -> dict[Any, Any]:
     """Join the infos of consecutive slices. `_key` marks the rows that have `key`."""
     tables = [part for part in parts if isinstance(part, tuple)]

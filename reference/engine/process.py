@@ -2,82 +2,44 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import signal
-import subprocess
-import sys
-import threading
-from typing import Any
+from contextlib import suppress
+from time import sleep
+from typing import Any, Protocol
 
-from vecspec.reference.engine import mailbox
-from vecspec.reference.engine.errors import Failure, WorkerDied, name_rows
+from vecspec.reference.engine import lifeline
+from vecspec.reference.engine.channel import Channel
+from vecspec.reference.engine.errors import Failure, WorkerDied, WorkerTimeout, name_rows
+from vecspec.reference.engine.patience import Patience
 from vecspec.reference.engine.runner import NO_ROW
-from vecspec.reference.engine.worker import Arguments
 
-# Ctrl-C reaches the whole process group, and is the caller's to handle.
-_PROGRAM = (
-    "import signal, sys; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "numbers = list(map(int, sys.argv[1].split())); sys.path[:] = sys.argv[2:]; "
-    "from vecspec.reference.engine.worker import main; main(*numbers)"
-)
-_THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-)
+_EXIT_LOOK_SECONDS = 0.002
+
+
+class Process(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def kill(self) -> None: ...
+
+    def wait(self) -> int | None: ...
 
 
 class WorkerProcess:
-    """Starts a fresh interpreter for `rows`, without waiting for it.
+    """A worker for `rows`, and where the conversation with it stands.
 
     `busy` is true while an answer is owed. `torn` is true while a message is half sent or half
-    read, which outlasts a call only if the call was interrupted.
+    read, which outlasts a call only if the call was interrupted. While it is `streaming`, a
+    `Stream` has its pipes.
     """
 
-    def __init__(
-        self, rows: range, file: int, links: memoryview, index: int, *, spin: bool, threads: int
-    ) -> None:
-        link = links[index * mailbox.LINK_BYTES :][: mailbox.LINK_BYTES]
-        self.rows, self.cursor = rows, mailbox.link_cursor(link)
+    def __init__(self, rows: range, process: Process, channel: Channel, cursor: memoryview) -> None:
+        self.rows, self.process, self.channel, self.cursor = rows, process, channel, cursor
         self.cursor[0] = NO_ROW
-        self.busy = self.torn = False
-        worker_reads, caller_writes = os.pipe()
-        caller_reads, worker_writes = os.pipe()
-        self.channel = mailbox.open_channel(
-            caller_reads, caller_writes, link, caller=True, spin=spin, mail=mailbox.SUPPORTED
-        )
-        numbers = Arguments(
-            incoming=worker_reads,
-            outgoing=worker_writes,
-            file=file,
-            link_offset=index * mailbox.LINK_BYTES,
-            buffers_offset=len(links),
-            caller=os.getpid(),
-            spin=int(spin),
-            mail=int(mailbox.SUPPORTED),
-            tied=int(threading.current_thread() is threading.main_thread()),
-        )
-        try:
-            self.process = subprocess.Popen(
-                [
-                    sys.executable,
-                    *["-O"] * sys.flags.optimize,
-                    *["-P", "-c", _PROGRAM, " ".join(map(str, numbers))],
-                    *map(str, sys.path),
-                ],
-                stdin=subprocess.DEVNULL,
-                pass_fds=(worker_reads, worker_writes, file),
-                env=os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
-            )
-        except BaseException:
-            self.channel.close()
-            raise
-        finally:
-            os.close(worker_reads)
-            os.close(worker_writes)
+        self.busy = self.torn = self.streaming = False
+        self._simulators: set[Any] = set()
 
     def send(self, payload: bytes) -> None:
         self.torn = self.busy = True
@@ -95,12 +57,7 @@ class WorkerProcess:
         except EOFError:
             raise self.death() from None
         self.busy = self.torn = False
-        if not payload:
-            return None
-        result = pickle.loads(payload)
-        if type(result) is Failure:
-            raise result.as_error()
-        return result
+        return decode(payload) if payload else None
 
     def mend(self) -> bool:
         """Find out where an interrupt left the conversation. Returns whether it can go on."""
@@ -108,31 +65,74 @@ class WorkerProcess:
             self.busy, self.torn = owed, False
         return not self.torn
 
-    def describe(self) -> str:
-        """Name this worker by its rows."""
-        return f"the worker for {name_rows(self.rows)} (pid {self.process.pid})"
-
-    def whereabouts(self) -> str:
-        """Say which row was running, as far as is known."""
-        row = self.cursor[0]
-        return f"; the last row to run was row {row}" if row in self.rows else ""
-
     def death(self) -> WorkerDied:
         """Build the error for a worker that has gone."""
         code = self.end(grace=1.0)
+        self._end_simulators()
         how = f"exit code {code}"
         if code < 0:
             names = {member.value: member.name for member in signal.Signals}
             how = f"signal {-code} ({names.get(-code, 'unnamed')}, exit code {code})"
         return WorkerDied(
-            f"{self.describe()} died with {how}{self.whereabouts()}. Its rows are lost, so build "
+            f"{self._describe()} died with {how}{self._whereabouts()}. Its rows are lost, so build "
             "a new env; num_workers=0 runs the rows in this process, where a debugger sees them"
         )
 
+    def time_out(self, name: str, seconds: float) -> WorkerTimeout:
+        """End a worker that is taking too long over `name`, and build the error."""
+        self.end(grace=0)
+        return WorkerTimeout(
+            f"{self._describe()} timed out: it did not finish {name} within the timeout of "
+            f"{seconds:g} s, and was ended{self._whereabouts()}. Build a new env, with a longer "
+            "timeout if the row was only slow"
+        )
+
+    def dismiss(self) -> None:
+        """Have the worker drop what it is doing, close its rows and exit. No answer will come."""
+        self.busy = False
+        if self.process.poll() is None:
+            lifeline.dismiss(self.process.pid)
+
     def end(self, grace: float) -> int:
-        """Give the process `grace` seconds to exit, then kill it. Returns its exit code."""
-        try:
-            return self.process.wait(max(grace, 0))
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            return self.process.wait()
+        """Give the process `grace` seconds a row to exit, then kill it. Returns its exit code."""
+        patience, row = Patience(grace), self.cursor[0]
+        while (code := self.process.poll()) is None:
+            if patience.run_out():
+                self.note_simulators()
+                self.process.kill()
+                code = self.process.wait()
+                break
+            if self.cursor[0] != row:
+                row = self.cursor[0]
+                patience.renew()
+            sleep(_EXIT_LOOK_SECONDS)
+        if code:
+            self._end_simulators()
+        return code or 0
+
+    def note_simulators(self) -> None:
+        """Remember the processes that the rows have launched, in case they are never closed."""
+        import psutil
+
+        with suppress(psutil.Error):
+            self._simulators.update(psutil.Process(self.process.pid).children(recursive=True))
+
+    def _end_simulators(self) -> None:
+        while self._simulators:
+            with suppress(Exception):  # It has gone already. psutil knows a reused id from it.
+                self._simulators.pop().kill()
+
+    def _describe(self) -> str:
+        return f"the worker for {name_rows(self.rows)} (pid {self.process.pid})"
+
+    def _whereabouts(self) -> str:
+        row = self.cursor[0]
+        return f"; the last row to run was row {row}" if row in self.rows else ""
+
+
+def decode(payload: bytes | bytearray) -> Any:
+    """Unpickle a worker's answer, and raise it if it is a failure."""
+    result = pickle.loads(payload)
+    if type(result) is Failure:
+        raise result.as_error()
+    return result

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from inspect import isroutine
 from typing import Any
 
@@ -16,6 +18,9 @@ class Runner:
 
     A command sets `cursor[0]` to the row that it is working on. The caller can read the cursor
     even when this process has crashed or hangs, which is how every error names its row.
+
+    A command for a single row runs on a shallow copy that holds only that row, so what both must
+    see is changed in place. A row is `lost` from its restart until a command has reported that.
     """
 
     buffers: Buffers
@@ -24,6 +29,9 @@ class Runner:
         self.rows = range(first_row, first_row)
         self.cursor = cursor
         self.envs: list[Any] = []
+        self.lost: set[int] = set()
+        self.singles: dict[int, Runner] = {}
+        self._env_fns: list[Callable[[], Any]] = []
 
     def each(self) -> Iterator[tuple[int, Any]]:
         """Yield each row's index in the batch and its env, moving the cursor along."""
@@ -34,6 +42,7 @@ class Runner:
 
     def construct(self, env_fns: Sequence[Callable[[], Any]]) -> None:
         """Add a row for each constructor."""
+        self._env_fns += env_fns
         for env_fn in env_fns:
             self.cursor[0] = self.rows.stop
             self.rows = range(self.rows.start, self.rows.stop + 1)
@@ -42,6 +51,45 @@ class Runner:
             except BaseException:
                 self.envs.append(None)
                 raise
+
+    def run_row(self, row: int, name: str, args: tuple[Any, ...]) -> tuple[bool, Any]:
+        """Run a command on one row. Returns whether a step would reach its env, and the result."""
+        self.cursor[0] = row
+        if name == "restart":
+            self._restart(row, *args)
+            return False, None
+        single = self.singles.get(row)
+        if single is None:
+            index, single = row - self.rows.start, copy.copy(self)
+            single.rows, single.envs = range(row, row + 1), [self.envs[index]]
+            single.narrow(index)
+            self.singles[row] = single
+        return not self.between_episodes(row), getattr(single, name)(*args)
+
+    def _restart(
+        self, row: int, rebuild: bool, attributes: dict[str, Any], seed: int | None
+    ) -> None:
+        index = row - self.rows.start
+        self.lost.add(row)
+        self.singles.pop(row, None)
+        if rebuild:
+            failed, self.envs[index] = self.envs[index], None
+            with suppress(Exception):
+                failed.close()
+            self.envs[index] = self._env_fns[index]()
+        for name, value in attributes.items():
+            _set_attribute(self.envs[index], name, value)
+        self.revive(row, seed)
+
+    def narrow(self, index: int) -> None:
+        """This copy now holds only the row at `index` of the slice. Cut other lists to match."""
+
+    def revive(self, row: int, seed: int | None) -> None:
+        """Reset a row's new env, and keep its first state aside: the buffers may be unread."""
+
+    def between_episodes(self, row: int) -> bool:
+        """Whether the row's next step will do something other than step its env."""
+        return row in self.lost
 
     def become(self, runner_type: type[Runner]) -> None:
         """Change class in place, so that whoever holds this runner holds the new one."""
@@ -68,10 +116,7 @@ class Runner:
 
     def set_attr(self, name: str, values: Sequence[Any]) -> None:
         for (_, env), value in zip(self.each(), values, strict=True):
-            if hasattr(type(env), "set_wrapper_attr"):
-                env.set_wrapper_attr(name, value)
-            else:
-                setattr(env, name, value)
+            _set_attribute(env, name, value)
 
     def apply(self, function: Callable[..., Any], *per_row: Sequence[Any]) -> list[Any]:
         """Return `function(env, *items)` for each row."""
@@ -87,9 +132,17 @@ class Runner:
             except Exception as error:
                 errors.append((row, error))
         self.rows, self.envs = range(self.rows.start, self.rows.start), []
+        self.singles.clear()
         if errors:
             self.cursor[0], first = errors[0]
             raise first
+
+
+def _set_attribute(env: Any, name: str, value: Any) -> None:
+    if hasattr(type(env), "set_wrapper_attr"):
+        env.set_wrapper_attr(name, value)
+    else:
+        setattr(env, name, value)
 
 
 def _attribute(env: Any, name: str) -> Any:

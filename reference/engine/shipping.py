@@ -10,6 +10,8 @@ import warnings
 from contextlib import suppress
 from functools import cached_property
 from importlib.machinery import ModuleSpec
+from multiprocessing import context
+from multiprocessing.reduction import ForkingPickler
 from os.path import samefile
 from types import FunctionType, ModuleType
 from typing import Any
@@ -18,26 +20,62 @@ import cloudpickle
 import gymnasium
 
 
-def dumps(value: Any) -> bytes:
-    """Pickle `value`, taking along the code that a worker could not import."""
+def dumps(value: Any, *, share: bool = False) -> bytes:
+    """Pickle `value`, taking along the code that a worker could not import.
+
+    With `share`, what lies in shared memory crosses as a handle, which one worker can open once.
+    """
     stream = io.BytesIO()
-    pickler = _Pickler(stream, protocol=pickle.HIGHEST_PROTOCOL)
+    pickler = _Pickler(stream, share)
+    spawning = context.get_spawning_popen()
     try:
+        if share:
+            context.set_spawning_popen(_Handles)
         pickler.dump(value)
     finally:
+        context.set_spawning_popen(spawning)
         for module in pickler.sent_by_value:
             cloudpickle.unregister_pickle_by_value(module)
     return stream.getvalue()
 
 
+class _Handles:
+    """`multiprocessing` pickles its locks and values only for a process that it is starting."""
+
+    @staticmethod
+    def duplicate_for_child(descriptor: int) -> int:
+        return descriptor
+
+    @staticmethod
+    def DupFd(descriptor: int) -> object:
+        from multiprocessing.resource_sharer import DupFd
+
+        return DupFd(descriptor)
+
+
+def _is_shared(value: Any, reducer: Any) -> bool:
+    """Whether `multiprocessing`'s way to pickle `value` keeps something shared that is now."""
+    if reducer.__module__.startswith("torch"):
+        # torch's way would move any tensor into shared memory. The usual way ends at its storage.
+        storage = getattr(value, "_untyped_storage", value)
+        is_storage = type(storage).__name__ == "UntypedStorage"
+        return bool(is_storage and storage.device.type == "cpu" and storage.is_shared())
+    if reducer.__module__ == "multiprocessing.sharedctypes":
+        return hasattr(value, "_wrapper")
+    return bool(reducer.__module__ != "multiprocessing.reduction")
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Also sends by value what was loaded straight from a file, as test modules often are."""
 
-    def __init__(self, stream: io.BytesIO, protocol: int) -> None:
-        super().__init__(stream, protocol=protocol)
+    def __init__(self, stream: io.BytesIO, share: bool) -> None:
+        super().__init__(stream, protocol=pickle.HIGHEST_PROTOCOL)
+        self._sharers = vars(ForkingPickler)["_extra_reducers"] if share else {}
         self.sent_by_value: list[ModuleType] = []
 
     def reducer_override(self, value: Any) -> Any:
+        if (reducer := self._sharers.get(type(value))) and _is_shared(value, reducer):
+            return reducer(value)
         if isinstance(value, type | FunctionType):
             module = sys.modules.get(value.__module__)
             if (

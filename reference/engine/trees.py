@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,11 @@ class Tree:
     @property
     def alike(self) -> bool:
         return len(self.groups) == 1
+
+    @property
+    def has_objects(self) -> bool:
+        every_leaf = (leaf for group in self.groups for leaf in leaves(group.node))
+        return any(isinstance(leaf, ObjectLeaf) for leaf in every_leaf)
 
     def group_of(self, row: int) -> Group:
         return self.groups[0 if self.alike else row]
@@ -209,6 +215,26 @@ def batch_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[],
         return lambda: tuple([snapshot(objects[tree.name, row, leaf.path]) for row in group.rows])
 
     return assembler(group.node, reader)
+
+
+def rows_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[list[int]], Any]:
+    """As `batch_reader`, for a function that is told which rows to return."""
+    chosen: list[int] = []
+
+    def reader(leaf: Leaf) -> Callable[[], Any]:
+        if isinstance(leaf, ArrayLeaf):
+            return partial(tree.view(buffers, tree.groups[0].rows, leaf).take, chosen, 0)
+        return lambda: tuple([snapshot(objects[tree.name, row, leaf.path]) for row in chosen])
+
+    if not tree.alike:
+        return lambda rows: tuple([row_reader(tree, buffers, row, objects)() for row in rows])
+    assemble = assembler(tree.groups[0].node, reader)
+
+    def read(rows: list[int]) -> Any:
+        chosen[:] = rows
+        return assemble()
+
+    return read
 
 
 def slice_reader(tree: Tree, buffers: Buffers, rows: range, objects: Objects) -> Callable[[], Any]:

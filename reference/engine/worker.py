@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import ctypes
+import multiprocessing
 import os
 import pickle
-import signal
 import sys
-import threading
-import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import cloudpickle
 
-from vecspec.reference.engine.channel import Channel
+from vecspec.reference.engine import lifeline, surroundings
+from vecspec.reference.engine.channel import ADDRESS, Channel
 from vecspec.reference.engine.errors import Failure
 from vecspec.reference.engine.mailbox import LINK_BYTES, link_cursor, open_channel
 from vecspec.reference.engine.memory import Buffers, Layout, SharedFile
@@ -23,40 +22,27 @@ from vecspec.reference.engine.runner import NO_ROW, Runner
 from vecspec.reference.engine.shipping import import_registry
 
 _IDLE_SECONDS = 0.25
-_PR_SET_PDEATHSIG = 1
+_OWN_COMMANDS = frozenset(["load", "construct", "attach", "stream"])
+
+
+class Assignment(NamedTuple):
+    """The rows that a worker is to build."""
+
+    rows: range
+    runner_type: type[Runner]
+    env_fns: Sequence[Callable[[], Any]]
 
 
 @dataclass(frozen=True)
 class Briefing:
-    """What a worker is told first. Its `load` step unpickles the rest."""
+    """What a fresh interpreter is told first. Its `load` step unpickles the assignment."""
 
     rows: range
     argv: list[str]
     registry: list[bytes]
-    runner_and_env_fns: bytes
-
-
-class _Service:
-    """The commands that need more than the runner has."""
-
-    def __init__(self, file: SharedFile, buffers_offset: int, cursor: memoryview) -> None:
-        self.file, self.buffers_offset, self.cursor = file, buffers_offset, cursor
-        self.rows = range(0)
-        self.runner = Runner(0, self.cursor)
-
-    def load(self, briefing: Briefing) -> None:
-        self.rows = briefing.rows
-        sys.argv[:] = briefing.argv
-        import_registry(briefing.registry)
-        runner_type, self.env_fns = pickle.loads(briefing.runner_and_env_fns)
-        self.runner = runner_type(self.rows.start, self.cursor)
-
-    def construct(self) -> None:
-        self.runner.construct(self.env_fns)
-
-    def attach(self, layout: Layout, plan: Any) -> None:
-        self.runner.buffers = Buffers(layout, self.file.map(self.buffers_offset, layout.nbytes))
-        self.runner.attach(plan)
+    authkey: bytes
+    setup: bytes
+    assignment: bytes
 
 
 class Arguments(NamedTuple):
@@ -73,12 +59,74 @@ class Arguments(NamedTuple):
     tied: int
 
 
-def main(*numbers: int) -> None:
-    """Serve until told to close, or until the caller has gone."""
-    given = Arguments(*numbers)
+class _Service:
+    """Answers requests, and has the commands that need more than the runner has."""
+
+    def __init__(self, given: Arguments, file: SharedFile, cursor: memoryview) -> None:
+        self.given, self.file, self.cursor = given, file, cursor
+        self.rows = range(0)
+        self.runner = Runner(0, self.cursor)
+        self.last_name = ""
+        self._last_step: bytes | bytearray | None = None
+        self._step_args = ()
+
+    def load(self, briefing: Briefing) -> None:
+        self.rows = briefing.rows
+        sys.argv[:] = briefing.argv
+        # The caller hands over its shared memory only to a process that has its key.
+        multiprocessing.current_process().authkey = briefing.authkey
+        import_registry(briefing.registry)
+        if setup := pickle.loads(briefing.setup):
+            setup()
+        self.accept(pickle.loads(briefing.assignment))
+
+    def accept(self, assignment: Assignment) -> None:
+        self.rows, runner_type, self.env_fns = assignment
+        self.runner = runner_type(self.rows.start, self.cursor)
+
+    def construct(self) -> surroundings.Report:
+        return surroundings.construct(self.runner, self.env_fns)
+
+    def attach(self, layout: Layout, plan: Any) -> None:
+        block = self.file.map(self.given.buffers_offset, layout.nbytes)
+        self.runner.buffers = Buffers(layout, block)
+        self.runner.attach(plan)
+
+    def stream(self) -> None:
+        """Answer requests for single rows as they queue up in the pipe, until an empty one."""
+        pipes = Channel(self.given.incoming, self.given.outgoing, spin=bool(self.given.spin))
+        self.runner.singles.clear()
+        while request := _next_request(pipes):
+            pipes.send(self.answer(request[ADDRESS.size :], *ADDRESS.unpack_from(request)))
+
+    def answer(self, request: bytes | bytearray, row: int = NO_ROW) -> bytes:
+        self.cursor[0] = NO_ROW
+        name = "unpickling its arguments"
+        try:
+            if request == self._last_step:  # usually the same, call after call
+                name, args = "step", self._step_args
+            else:
+                name, args = pickle.loads(request)
+                if name == "step" and all(isinstance(arg, int) for arg in args):
+                    self._last_step, self._step_args = request, args
+            self.last_name = name
+            if row != NO_ROW:
+                result = self.runner.run_row(row, name, args)
+            else:
+                result = getattr(self if name in _OWN_COMMANDS else self.runner, name)(*args)
+            self.cursor[0] = NO_ROW
+            return b"" if result is None else _pickle_result(result)
+        except lifeline.Dismissed:
+            raise
+        except BaseException as error:
+            return pickle.dumps(Failure.capture(error, self.cursor[0], self.rows, name))
+
+
+def main(given: Arguments, assignment: Assignment | None = None) -> None:
+    """Serve until told to close, or until the caller has gone. A fork has its `assignment`."""
     for descriptor in (given.incoming, given.outgoing, given.file):
         os.set_inheritable(descriptor, False)
-    _end_with(given.caller, tied=bool(given.tied))
+    lifeline.end_with(given.caller, tied=bool(given.tied))
     _never_preempt()
     file = SharedFile(given.file)
     link = memoryview(file.map(0, given.buffers_offset))[given.link_offset :][:LINK_BYTES]
@@ -90,35 +138,24 @@ def main(*numbers: int) -> None:
         spin=bool(given.spin),
         mail=bool(given.mail),
     )
-    service = _Service(file, given.buffers_offset, link_cursor(link))
+    service = _Service(given, file, link_cursor(link))
+    if assignment is not None:
+        service.accept(assignment)
     try:
-        _serve(channel, service)
-    except (EOFError, BrokenPipeError):
+        lifeline.take_signals()
+        while service.last_name != "close":
+            channel.send(service.answer(_next_request(channel)))
+    except (EOFError, BrokenPipeError, lifeline.Dismissed):
         with suppress(Exception):
             service.runner.close()
 
 
-def _serve(channel: Channel, service: _Service) -> None:
-    name, last_step, step_args = "", None, ()
-    while name != "close":
-        if not channel.spin():
-            while not channel.wait(_IDLE_SECONDS):
-                pass
-        request = channel.receive()
-        service.cursor[0] = NO_ROW
-        name = "unpickling its arguments"
-        try:
-            name, args = ("step", step_args) if request == last_step else pickle.loads(request)
-            if name == "step" and len(args) == 1:  # only a mode, and the same call after call
-                last_step, step_args = request, args
-            owner = service if name in ("load", "construct", "attach") else service.runner
-            result = getattr(owner, name)(*args)
-            service.cursor[0] = NO_ROW
-            reply = b"" if result is None else _pickle_result(result)
-        except BaseException as error:
-            failure = Failure.capture(error, service.cursor[0], service.rows, name)
-            reply = pickle.dumps(failure)
-        channel.send(reply)
+def _next_request(channel: Channel) -> bytes | bytearray:
+    if not channel.spin():
+        while not channel.wait(_IDLE_SECONDS):
+            if lifeline.dismissed.is_set():  # and a row swallowed the exception
+                raise lifeline.Dismissed
+    return channel.receive()
 
 
 def _pickle_result(result: Any) -> bytes:
@@ -139,19 +176,3 @@ def _never_preempt() -> None:
     with suppress(AttributeError, OSError):  # only Linux has this policy
         if os.sched_getscheduler(0) == os.SCHED_OTHER:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-
-
-def _end_with(caller: int, *, tied: bool) -> None:
-    """See to it that this process ends with the caller, even while a row hangs."""
-    # Only the kernel can end a row that hangs holding the GIL. Its signal follows the thread
-    # that started this process, so the caller asks for it only from its main thread.
-    if tied and sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-
-    def watch() -> None:
-        while os.getppid() == caller:
-            time.sleep(0.5)
-        time.sleep(0.5)  # An idle worker has seen its pipe close, and is closing its rows.
-        os._exit(1)
-
-    threading.Thread(target=watch, name="vecspec-orphan-watch", daemon=True).start()

@@ -16,6 +16,7 @@ from vecspec.reference import GymVectorEnv
 from vecspec.reference.engine import mailbox, placement, startup
 from vecspec.reference.engine.memory import INPUTS, Field, Layout
 
+auto = partial(GymVectorEnv, num_workers="auto")
 SCRIPT = """
 import sys
 import gymnasium as gym
@@ -81,17 +82,17 @@ def test_workers_have_one_thread_map_the_chosen_folder_and_outlive_their_starter
             assert str(tmp_path) in Path(f"/proc/{env.call('pid')[0]}/maps").read_text()
 
 
-def test_by_default_the_caller_steps_the_first_slice(two_cores):
-    with GymVectorEnv(counters(*[5] * 9)) as env:
+def test_with_auto_the_caller_steps_the_first_slice(two_cores):
+    with auto(counters(*[5] * 9)) as env:
         assert [pid == os.getpid() for pid in env.call("pid")] == [True] * 5 + [False] * 4
         with pytest.raises(AttributeError, match="num_workers=0"):
             env.envs[-1].row = 0
         assert env.envs[0].row == 0
 
 
-def test_by_default_a_few_light_rows_start_no_worker(two_cores, monkeypatch):
+def test_with_auto_a_few_light_rows_start_no_worker(two_cores, monkeypatch):
     monkeypatch.setattr(placement, "_HEAVY_CONSTRUCTOR_SECONDS", 60)
-    with GymVectorEnv(counters(5, 5, 5)) as env:
+    with auto(counters(5, 5, 5)) as env:
         assert env.num_workers == 0
 
 
@@ -101,15 +102,15 @@ class Unloadable:
 
 
 @pytest.mark.parametrize("captured", [threading.Lock(), Unloadable()])
-def test_by_default_constructors_that_cannot_travel_stay_in_the_caller(two_cores, captured):
-    with GymVectorEnv([lambda row=row: captured and Counter(row) for row in range(8)]) as env:
+def test_with_auto_constructors_that_cannot_travel_stay_in_the_caller(two_cores, captured):
+    with auto([lambda row=row: captured and Counter(row) for row in range(8)]) as env:
         assert env.num_workers == 0
         assert env.reset()[0][:, 0].tolist() == list(range(8))
 
 
-def test_by_default_constructors_that_fail_only_in_a_worker_stay_in_the_caller(two_cores):
+def test_with_auto_constructors_that_fail_only_in_a_worker_stay_in_the_caller(two_cores):
     rows = {os.getpid(): Counter}
-    with GymVectorEnv([lambda row=row: rows[os.getpid()](row) for row in range(8)]) as env:
+    with auto([lambda row=row: rows[os.getpid()](row) for row in range(8)]) as env:
         assert [counter.row for counter in env.envs] == list(range(8))
 
 

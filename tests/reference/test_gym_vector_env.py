@@ -47,7 +47,8 @@ def every_space():
 
 @needs_modes
 @pytest.mark.parametrize(
-    ("mode", "num_workers"), [("NextStep", 0), ("Disabled", 0), ("SameStep", 0), ("SameStep", None)]
+    ("mode", "num_workers"),
+    [("NextStep", 0), ("Disabled", 0), ("SameStep", 0), ("SameStep", "auto")],
 )
 def test_cartpole_gives_the_trace_of_sync_vector_env(mode, num_workers):
     env_fns = [lambda: gymnasium.make("CartPole-v1", max_episode_steps=14)] * 5

@@ -155,6 +155,61 @@ class Faulty(Counter):
         self._strike("close")
 
 
+def die():
+    signal.raise_signal(signal.SIGKILL)
+
+
+class Flaky(Counter):
+    """Calls `fault` in the next call of a method whose name is a file in `folder`, and removes it.
+
+    So a test can strike from outside, and a rebuilt row is sound. With `always`, the file stays.
+    """
+
+    def __init__(self, row, length, folder, fault, always=False):
+        super().__init__(row, length)
+        self.folder, self.fault, self.always = Path(folder), fault, always
+        self._strike("construct")
+
+    def _strike(self, now):
+        if (file := self.folder / f"{now}-{self.row}").exists():
+            if not self.always:
+                file.unlink()
+            self.fault()
+
+    def reset(self, **kwargs):
+        self._strike("reset")
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        self._strike("step")
+        return super().step(action)
+
+
+class Gated(Counter):
+    """Its calls wait while the file `folder/row` exists, so a test decides when they finish."""
+
+    def __init__(self, row, length, folder):
+        super().__init__(row, length)
+        self.gate = Path(folder, str(row))
+
+    def wait(self):
+        while self.gate.exists():
+            time.sleep(0.001)
+        return self.row
+
+    def reset(self, **kwargs):
+        self.wait()
+        return super().reset(**kwargs)
+
+    def step(self, action):
+        self.wait()
+        return super().step(action)
+
+
+def gated(folder, *lengths):
+    return [partial(Gated, row, length, folder) for row, length in enumerate(lengths)]
+
+
 def faulty(when=None, fault=None):
     """Four rows, of which row 2 has the fault."""
     return [partial(Faulty, row, when if row == 2 else None, fault) for row in range(4)]
