@@ -76,7 +76,7 @@ class Profile:
     """The clauses whose calls hung or crashed in the survey of a closed subject."""
     start_seconds: float = 0.0
     """What it took to build and reset three rows."""
-    process_per_row: bool = False
+    workers_per_row: float = 0.0
     edition: int = EDITION
 
     @property
@@ -115,8 +115,17 @@ class Rig(Protocol):
 class Instance(Protocol):
     """What the user's function has built. Its calls raise `SubjectRaised` if the subject does."""
 
-    rig: Rig
     subject: Subject
+    width: int
+
+    def begin(self) -> None:
+        """Bring it into use with ordinary calls."""
+
+    def actions(self, width: int | None = None) -> Any:
+        """Actions for a next step, for the whole batch or for another number of rows."""
+
+    def chooses_by_number(self) -> bool:
+        """Make a masked reset, and say whether the library takes row numbers in place of a mask."""
 
     def attempt(
         self, label: str, call: Callable[[], object], blame: str = ""
@@ -156,17 +165,14 @@ class Run(Instance, Protocol):
     def play(self, call: Call) -> Record:
         """Make a call as it stands, even one that the subject does not claim."""
 
-    def actions(self, width: int | None = None) -> Any:
-        """The next call's actions, for the whole batch or for another number of rows."""
-
     def entries(self) -> list[Entry]:
         """What the sub-envs have written in the journal since this was last asked."""
 
     def check_kept(self, records: list[Record]) -> None:
         """Have the judge note a returned value that is no longer what it was."""
 
-    def program(self, *further: Call) -> Program:
-        """The calls so far, and these."""
+    def program(self) -> Program:
+        """The calls so far, with the one that raised."""
 
     def lines(self) -> list[Line]: ...
 
@@ -179,9 +185,11 @@ class Rollout:
     outcomes: list[list[Leaves]]
 
 
-class TeamRun(Instance, Protocol):
+class TeamRun(Protocol):
     """An instance of a TensorDict subject on teams, driven call by call beside their model."""
 
+    rig: Rig
+    subject: Subject
     teams: tuple[Team, ...]
     env: Any
     state: TensorDict
@@ -195,6 +203,8 @@ class TeamRun(Instance, Protocol):
 
     def calling(self, label: str) -> AbstractContextManager[None]:
         """As the rig's, and the call is shown with a failure."""
+
+    def attempt(self, label: str, call: Callable[[], object]) -> BaseException | None: ...
 
     def reset(self, masks: Mapping[Path, Any] | None = None, state: Any = None) -> TensorDict:
         """`masks` gives some groups a mask each, with the row first and no trailing dimension."""
@@ -240,11 +250,18 @@ class Bench(Protocol):
     lines: Callable[[], Sequence[Line]]
     """The calls to show with a failure."""
 
+    @property
+    def rows(self) -> int:
+        """The width of an ordinary batch."""
+
     def judge(self, witness: Program | Witness, *, padded: bool = True) -> bool:
         """Have the model judge a program, once for all clauses. True if it ran to its end."""
 
     def run(self, program: Program) -> Run | None:
         """The same, for a check that looks into the run. `None`: it is not for this subject."""
+
+    def drive(self, work: Callable[[Instance], T]) -> T:
+        """Do some work on a new instance of `rows` rows, whatever the kind of subject."""
 
     def open(
         self, probes: Sequence[Probe], env_class: Callable[..., Any] = ProbeEnv

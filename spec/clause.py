@@ -50,6 +50,7 @@ class Need:
 
 ON_PROBES = Need("subjects that take probes", lambda t: not t.closed)
 ON_RECORDINGS = Need("closed subjects", lambda t: t.closed or t.changes_values)
+ON_BATCHES = Need("every batched env", lambda t: ON_PROBES.met(t) or t.closed)
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,11 @@ def check(serves: Need, basis: Basis, needs: Iterable[Need], edition: int) -> Ca
     return mark
 
 
-def driven(basis: Basis, *needs: Need, edition: int = 1) -> Callable[[F], F]:
-    """A check that takes a `Bench`, and says what it `require`s."""
-    return check(ON_PROBES, basis, needs, edition)
+def driven(
+    basis: Basis, *needs: Need, serves: Need = ON_PROBES, edition: int = 1
+) -> Callable[[F], F]:
+    """A check that takes a `Bench`. With `bench.drive` alone, it serves `ON_BATCHES`."""
+    return check(serves, basis, needs, edition)
 
 
 def closed(basis: Basis, *needs: Need, edition: int = 1) -> Callable[[F], F]:

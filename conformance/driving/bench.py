@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from vecspec.conformance.driving.budget import Budget
+from vecspec.conformance.driving.closed.lab import Lab
 from vecspec.conformance.driving.fitting import fit, fit_call, fit_probes
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.driving.run import Run
@@ -17,11 +18,14 @@ from vecspec.spec import bench as protocols
 from vecspec.spec.bench import Record
 from vecspec.spec.blame import Channel, Topic
 from vecspec.spec.clause import Witness
+from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.teams import Team
 from vecspec.spec.program import Call, Program
 from vecspec.spec.verdicts import Basis, Finding, Line, NotExercised, SubjectRaised
+
+T = TypeVar("T")
 
 
 class Failed(BaseException):
@@ -43,6 +47,10 @@ class Bench(protocols.Bench):
         self.blocked = ""
         self.left_out = ""
         """What the budget did not allow."""
+
+    @property
+    def rows(self) -> int:
+        return len(Lab(self.rig).rows) if self.traits.closed else self.width(len(LIVE))
 
     def judge(self, witness: Program | Witness, *, padded: bool = True) -> bool:
         witness = witness if isinstance(witness, Witness) else Witness(witness)
@@ -84,6 +92,23 @@ class Bench(protocols.Bench):
         ]
         self.blocked = trial.blocked or self.blocked
 
+    def drive(self, work: Callable[[protocols.Instance], T]) -> T:
+        if self.traits.closed:
+            with self.lab() as lab:
+                return lab.drive(work)
+        with self.open(LIVE) as run, self._unless_at_fault_anyway(run):
+            return work(run)
+
+    @contextmanager
+    def lab(self) -> Iterator[Lab]:
+        """The lab of a closed subject. What the subject raises in it is reported."""
+        lab = Lab(self.rig, self.basis)
+        try:
+            yield lab
+        finally:
+            self.findings += lab.errors
+            self.basis = lab.basis
+
     @contextmanager
     def open(
         self, probes: Sequence[Probe], env_class: Callable[..., Any] = ProbeEnv
@@ -122,17 +147,17 @@ class Bench(protocols.Bench):
         records = []
         for given in calls:
             for call in fit_call(given, self.traits, len(run.probes)):
-                with self._unless_at_fault_anyway(run, call):
+                with self._unless_at_fault_anyway(run):
                     records.append(run.play(call))
         return records
 
     @contextmanager
-    def _unless_at_fault_anyway(self, run: protocols.Run, *calls: Call) -> Iterator[None]:
+    def _unless_at_fault_anyway(self, run: protocols.Run) -> Iterator[None]:
         """Leave an error that the plain program also raises to the clause that answers for it."""
         try:
             yield
         except SubjectRaised as raised:
-            plain = None if raised.in_adapter else self.run(run.program(*calls))
+            plain = None if raised.in_adapter else self.run(run.program())
             if plain is None or plain.raised is None:
                 raise
             raise NotExercised(f"an ordinary call failed first: {raised}") from None

@@ -17,14 +17,16 @@ class Budget:
         traits = profile.traits
         self.packs = bool(traits.slow_start or traits.tensordict)
         """Checks try several things on one instance, where that is sound."""
-        self.follows_selection = self.packs or traits.closed
+        slow = profile.start_seconds > SLOW_SECONDS
+        costly = traits.slow_start and (slow or profile.workers_per_row)
+        self.follows_selection = bool(costly or traits.tensordict or traits.closed)
         """Only the selected clauses' witnesses run. Otherwise all do, whatever `-k` says."""
         self.generated = (10, 5) if traits.slow_start else (20, 6) if self.packs else (32, 9)
         """The number of generated programs, and the most rows in one."""
         self.widest: int | None = None
         """The most rows in a batch. Hundreds of processes, or of slow rows, could fill the memory
         or outlast the deadline, and that would be no fault of the subject."""
-        if traits.slow_start and (profile.process_per_row or profile.start_seconds > SLOW_SECONDS):
+        if costly and (slow or profile.workers_per_row >= 1):
             widest = _WIDE if profile.start_seconds < 2 * SLOW_SECONDS else _NARROW
             self.widest = widest + -widest % (traits.width_multiple or 1)
 

@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from vecspec.conformance.driving.bench import Bench, Failed
-from vecspec.conformance.driving.closed.lab import Lab
 from vecspec.conformance.driving.rig import Rig, subject_traceback
-from vecspec.spec.clause import ON_PROBES, ON_RECORDINGS, Check, Clause, Need
+from vecspec.spec.clause import ON_BATCHES, ON_PROBES, ON_RECORDINGS, Check, Clause, Need
 from vecspec.spec.verdicts import Basis, Divergence, Finding, Skip, SubjectRaised, Verdict
 
 
@@ -26,7 +25,7 @@ class Evidence:
     """What a pass or a failure rests on."""
 
 
-def _on_probes(item: Clause, check: Check, bench: Bench) -> None:
+def _on_the_bench(item: Clause, check: Check, bench: Bench) -> None:
     if check.function:
         check.function(bench)
     else:
@@ -36,18 +35,16 @@ def _on_probes(item: Clause, check: Check, bench: Bench) -> None:
 
 def _on_recordings(item: Clause, check: Check, bench: Bench) -> None:
     assert check.function
-    lab = Lab(bench.rig, check.basis)
-    try:
+    with bench.lab() as lab:
         found = check.function(lab)
-    finally:
-        bench.findings += lab.errors
     told = found or Divergence("")
-    bench.lines, bench.basis = lambda: told.lines, lab.basis
+    bench.lines = lambda: told.lines
     bench.require(found is None, told.message, told.row)
 
 
 _DRIVERS: dict[Need, Callable[[Clause, Check, Bench], None]] = {
-    ON_PROBES: _on_probes,
+    ON_PROBES: _on_the_bench,
+    ON_BATCHES: _on_the_bench,
     ON_RECORDINGS: _on_recordings,
 }
 """How a check is run, for each kind of subject."""

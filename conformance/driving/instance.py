@@ -12,7 +12,6 @@ import numpy as np
 
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.isolation.interpreter import STUCK_THREAD
-from vecspec.spec import bench as protocols
 from vecspec.spec.blame import Cause, Channel, Situation
 from vecspec.spec.probes.tensordict.rows import as_tensordict_rows
 from vecspec.spec.program import Reset
@@ -24,10 +23,10 @@ _abandoned: dict[int, Subject] = {}
 """Instances whose close raised or hung. They are kept, since their finalisers could hang too."""
 
 
-class Instance(protocols.Instance):
+class Instance:
     """A subclass for each kind of subject adds what is done with the results."""
 
-    rig: Rig
+    subject: Subject
 
     def __init__(self, rig: Rig) -> None:
         self.rig = rig

@@ -15,7 +15,7 @@ from vecspec.spec.bench import Profile, Settings, Source
 from vecspec.spec.blame import Blame
 from vecspec.spec.clause import blame_in
 from vecspec.spec.program import Program
-from vecspec.spec.verdicts import Avoided, SubjectRaised
+from vecspec.spec.verdicts import Avoided, Skip, SubjectRaised
 
 T = TypeVar("T")
 
@@ -53,6 +53,8 @@ class Rig(protocols.Rig):
         self.monitor.calling(label, tick, blame)
         try:
             yield
+        except Skip:  # from a call within this one
+            raise
         except (Exception, SystemExit) as error:
             raise SubjectRaised(label, error, _raised_by_adapter(error)) from error
         finally:

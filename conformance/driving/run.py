@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.conformance.driving.fitting import fit_call
 from vecspec.conformance.driving.instance import Instance, reset_arguments
 from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.conformance.driving.rig import Rig
@@ -21,7 +22,7 @@ from vecspec.spec.probes import counters as rules
 from vecspec.spec.probes.counters import Probe, Quirk, State
 from vecspec.spec.probes.gymnasium_env import Entry, Journal, ProbeEnv, restyle
 from vecspec.spec.probes.layouts import fill, space_of
-from vecspec.spec.program import Call, Overwrite, Program, Reset
+from vecspec.spec.program import Call, Overwrite, Program, Reset, Step
 from vecspec.spec.subject import HasSpaces, Output, PerRow
 from vecspec.spec.values import difference, overwrite, snapshot, stack_rows
 from vecspec.spec.verdicts import CONSTRUCTION, Divergence, Line, SubjectRaised
@@ -35,7 +36,8 @@ class Run(Instance, protocols.Run):
         self, rig: Rig, probes: tuple[Probe, ...], env_class: Callable[..., Any] = ProbeEnv
     ) -> None:
         super().__init__(rig)
-        self.probes, self.records = probes, []
+        self.probes, self.width, self.records = probes, len(probes), []
+        self._calls: list[Call] = []
         self.judge = Judge(rig.profile.traits, probes, rig.blame)
         self.situations: Situations = (Situation.CONSTRUCTION,)
         self.raised: SubjectRaised | None = None
@@ -63,6 +65,14 @@ class Run(Instance, protocols.Run):
             traits = replace(traits, changes_actions=True)
         self.judge.traits = traits
 
+    def begin(self) -> None:
+        for given in (Reset(seed=11), Step()):
+            for call in fit_call(given, self.judge.traits, self.width):
+                self.play(call)
+
+    def chooses_by_number(self) -> bool:
+        return None in self.play(Reset(rows=(0,))).results
+
     def actions(self, width: int | None = None) -> Any:
         count = len(self.probes)
         probes = [self.probes[row % count] for row in range(count if width is None else width)]
@@ -75,6 +85,7 @@ class Run(Instance, protocols.Run):
 
     def play(self, call: Call) -> Record:
         tick = self._place = len(self.records)
+        self._calls.append(call)
         if isinstance(call, Overwrite):
             return self._overwrite(call)
         self.situations = self.judge.expect(call, tick)
@@ -170,5 +181,5 @@ class Run(Instance, protocols.Run):
             lines += [(aside, []) for aside in self._asides.get(number, ())]
         return lines
 
-    def program(self, *further: Call) -> Program:
-        return Program(self.probes, (*(record.call for record in self.records), *further))
+    def program(self) -> Program:
+        return Program(self.probes, tuple(self._calls))

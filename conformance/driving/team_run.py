@@ -29,6 +29,8 @@ from vecspec.spec.verdicts import Divergence, NotExercised, Unsupported
 
 
 class TeamRun(Instance, protocols.TeamRun):
+    rig: Rig
+
     def __init__(self, rig: Rig, teams: Sequence[Team]) -> None:
         super().__init__(rig)
         self.teams, self.lines, self.returned = tuple(teams), [], []

@@ -15,7 +15,7 @@ from vecspec.conformance.reports.table import modelled, tabulate
 from vecspec.conformance.reports.text import aligned
 from vecspec.spec import Autoreset, Flags, Seeding, Traits
 from vecspec.spec.bench import Profile
-from vecspec.spec.clause import Clause, clauses
+from vecspec.spec.clause import ON_BATCHES, Clause, clauses
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Overwrite, Program
 from vecspec.spec.traits import spell
@@ -42,7 +42,8 @@ def explain(text: str | None) -> str:
 
 
 def applicability(item: Clause) -> str:
-    kinds = dict.fromkeys(check.serves.text for check in item.checks)
+    kinds = [kind.text for kind in dict.fromkeys(check.serves for check in item.checks)]
+    kinds = [ON_BATCHES.text] if ON_BATCHES.text in kinds else kinds
     needs = f" It needs {', '.join(need.text for need in item.needs)}." if item.needs else ""
     return f"Checked on {' and on '.join(kinds)}.{needs}"
 

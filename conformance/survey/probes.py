@@ -142,7 +142,7 @@ def _plain_steps(rig: Rig) -> Profile:
     def measure(run: Run) -> None:
         nonlocal profile
         workers, seconds = len(descendants() - before), own_time() - started
-        profile = replace(profile, process_per_row=workers >= len(run.probes))
+        profile = replace(profile, workers_per_row=workers / len(run.probes))
         profile = replace(profile, start_seconds=profile.start_seconds or seconds)
         if workers or profile.start_seconds > SLOW_SECONDS:
             profile = learn(profile, slow_start=True)

@@ -13,7 +13,7 @@ from vecspec.conformance.errors import CannotCheck
 from vecspec.spec import Autoreset, Seeding
 from vecspec.spec.bench import Profile
 from vecspec.spec.probes.counters import Probe
-from vecspec.spec.program import Call, Reset
+from vecspec.spec.program import Call, Program, Reset
 from vecspec.spec.verdicts import SubjectRaised
 
 
@@ -48,7 +48,7 @@ def try_calls(
     if rig.profile.traits.seeding is Seeding.NONE:
         calls = [replace(call, seed=None) if isinstance(call, Reset) else call for call in calls]
     run = Run(rig, fit_probes(tuple(probes), rig.profile))
-    rig.monitor.running(run.program(*calls))
+    rig.monitor.running(Program(run.probes, tuple(calls)))
     try:
         run.start()
         try:

@@ -37,7 +37,9 @@ class Session(Instance, Protocol):
     """An instance of a closed subject, driven call by call and recorded."""
 
     recording: Recording
-    width: int
+    opening: Script
+    next_step: Act
+    """What `begin` does, and what `actions` gives."""
     observations: Any
     """The latest batch of observations, as the subject returned it."""
     audits: bool
@@ -116,17 +118,6 @@ class Lab(Protocol):
     def team_of(self, row: int) -> tuple[int, ...]:
         first = row - row % self.outline.team
         return tuple(range(first, first + self.outline.team))
-
-    def once(self, key: str, compute: Callable[[], T], owner: bool = False) -> T:
-        """As `recall`, for calls that may hang or crash. Only their own clause tries them again."""
-        begun = self.rig.recall((key, "begun"), lambda: self.rig.clause) != self.rig.clause
-
-        def unless_fatal() -> T:
-            if begun and not owner:
-                raise NotExercised("another fault got in the way")
-            return compute()
-
-        return self.rig.recall(key, unless_fatal)
 
     def complete(self, recording: Recording) -> Recording:
         """Report the error that cut a run short, and give up the check that needed the run."""

@@ -8,7 +8,7 @@ from gallery.closed import broken_resets, broken_rows, broken_values, correct, l
 from gallery.closed.expected import EXPECTED, OPTIONS
 from support.checks import check, having
 from support.in_process import Closed
-from vecspec.spec.clause import ON_RECORDINGS, clauses
+from vecspec.spec.clause import ON_PROBES, clauses
 
 ISOLATED = ("Hangs", "LeavesAProcess", "OneInEachProcess")
 
@@ -99,6 +99,6 @@ def test_every_broken_simulator_is_expected_to_fail_something():
 
 def test_every_closed_check_has_a_broken_simulator():
     checked = {
-        id for id, item in clauses().items() for c in item.checks if c.serves is ON_RECORDINGS
+        id for id, item in clauses().items() for c in item.checks if c.serves is not ON_PROBES
     }
     assert checked == {clause for target in EXPECTED for clause in named(target)}

@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -19,8 +19,11 @@ from vecspec.conformance.driving.rig import Rig, subject_traceback
 from vecspec.conformance.isolation.forking import in_own_process
 from vecspec.conformance.reports.table import tabulate
 from vecspec.spec.closed import lab as protocols
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.lab import Outline
 from vecspec.spec.closed.recording import Recording
+from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Basis, Finding, SubjectRaised
 
 T = TypeVar("T")
@@ -78,6 +81,20 @@ class Lab(protocols.Lab):
             return result, recording
 
         return self.apart(run)
+
+    def drive(self, work: Callable[[protocols.Session], T]) -> T:
+        """Do some work on a new instance, and give up the check if the subject raises."""
+        first = runs.first_step(self)  # recorded now, since no run can begin inside another
+        ends = bool(runs.main(self).frames[1].ended)
+        opening: Script = [Reset(self.seed)] if ends else [Reset(self.seed), first]
+
+        def prepared(session: protocols.Session) -> T:
+            session.opening, session.next_step = opening, first
+            return work(session)
+
+        result, recording = self.using(prepared)
+        self.complete(recording)
+        return cast(T, result)
 
     def apart(self, work: Callable[[], T]) -> T:
         return in_own_process(work) if self.traits.single_instance else work()

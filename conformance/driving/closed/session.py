@@ -41,7 +41,7 @@ class Session(Instance, protocols.Session):
         self.outline, self.traits = outline, rig.profile.traits
         self.recording, self.width = Recording(num_envs), num_envs * outline.team
         self.audits = self.waits = self.overwrites = False
-        self.observations = None
+        self.observations, self.opening, self.next_step = None, [], Act(())
         self._keeper = audit.Keeper()
         self._remarks: list[tuple[Aspect, int | None, str | None]] = []
         self._misused = False
@@ -59,6 +59,19 @@ class Session(Instance, protocols.Session):
     def batch(self, rows: Any) -> Any:
         stacked = stack_rows(list(rows))
         return self._as_tensors(stacked) if self.outline.tensor_actions else stacked
+
+    def begin(self) -> None:
+        for call in self.opening:
+            self.do(call)
+
+    def actions(self, width: int | None = None) -> Any:
+        return self.batch(
+            self.next_step.rows[row % self.width] for row in range(width or self.width)
+        )
+
+    def chooses_by_number(self) -> bool:
+        self.do(Reset(rows=tuple(range(self.outline.team))))
+        return self.recording.by_number
 
     def attempt(
         self, label: str, call: Callable[[], object], blame: str = ""

@@ -1,3 +1,3 @@
 """lifecycle: errors, misuse, closing and attributes."""
 
-SECTIONS = ("errors", "misuse", "closing", "attributes", "broadcasts", "checkpoints")
+SECTIONS = ("errors", "misuse", "closing", "attributes", "simulators")

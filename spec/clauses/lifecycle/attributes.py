@@ -8,7 +8,7 @@ from typing import Any
 
 from vecspec.spec.bench import Bench, Run
 from vecspec.spec.clause import MUST, clause, driven
-from vecspec.spec.clauses.lifecycle.attempts import try_step
+from vecspec.spec.clauses.lifecycle.misuse import try_step
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.program import Reset, Step

@@ -5,16 +5,14 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from vecspec.spec.bench import Bench
+from vecspec.spec.bench import Bench, Instance
 from vecspec.spec.blame import Channel, Situation, on
-from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
+from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.lifecycle.attempts import on_instance, use_and_close
+from vecspec.spec.clauses.lifecycle.misuse import use_and_close
 from vecspec.spec.clauses.witnesses import LIVE
-from vecspec.spec.closed import runs
-from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.program import Reset, counters
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, NotExercised
 
 
 @clause("lifecycle/close-reaches-every-row", MUST)
@@ -45,29 +43,14 @@ class CloseReachesEveryRow:
                 rows = sorted(waiting.values())
                 bench.require(not rows, f"Close returned, and the rows {rows} were never closed.")
 
-    @closed(Basis.SINGLE_RUN, needs.CLOSED)
-    def close_returns(lab: Lab) -> Divergence | None:
-        def work(session: Session) -> None:
-            session.do(Reset())
-            session.close()
+    @driven(Basis.SINGLE_RUN, needs.CLOSED, serves=ON_BATCHES)
+    def close_returns(bench: Bench) -> None:
+        def work(instance: Instance) -> None:
+            instance.begin()
+            instance.close()
 
-        on_instance(lab, work)
-        return None
-
-
-@shared
-def _closing(lab: Lab) -> tuple[int, str | None]:
-    """The processes that outlive a close, and what a second close raises."""
-    survivors, script = lab.rig.watch_processes(), runs.main(lab).script
-
-    def work(session: Session) -> tuple[int, str | None]:
-        lab.perform(session, [Reset(), script[1]])
-        session.close()
-        left = survivors()
-        error = session.attempt("a second close", session.subject.close)
-        return left, None if error is None else f"{error!r:.300}"
-
-    return on_instance(lab, work) or (0, None)
+        bench.drive(work)
+        bench.required = True
 
 
 @clause("lifecycle/close-may-be-repeated", SHOULD)
@@ -77,17 +60,15 @@ class CloseMayBeRepeated:
     A `finally` block, a context manager and a finaliser may each close the same env.
     """
 
-    @driven(Basis.SINGLE_RUN)
+    @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
     def check(bench: Bench) -> None:
-        with bench.open(LIVE) as run:
-            use_and_close(bench, run)
-            error = run.attempt("close", run.subject.close)
-            bench.require(error is None, f"The second close raised {error!r:.300}.")
+        def second_close(instance: Instance) -> str:
+            use_and_close(instance)
+            error = instance.attempt("close", instance.subject.close)
+            return "" if error is None else f"{error!r:.300}"
 
-    @closed(Basis.SINGLE_RUN, needs.CLOSED)
-    def second_close_returns(lab: Lab) -> Divergence | None:
-        _, error = _closing(lab)
-        return Divergence(f"The second close raised {error}.") if error else None
+        error = bench.drive(second_close)
+        bench.require(not error, f"The second close raised {error}.")
 
 
 @clause("lifecycle/close-leaves-no-process", MUST)
@@ -97,17 +78,13 @@ class CloseLeavesNoProcess:
     A sweep that builds many envs runs out of memory, and a script never exits.
     """
 
-    @driven(Basis.SINGLE_RUN)
+    @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
     def check(bench: Bench) -> None:
         survivors = bench.rig.watch_processes()
-        with bench.open(LIVE) as run:
-            use_and_close(bench, run)
-            left = survivors()
-            bench.require(not left, f"{left} of its processes still ran seconds after close.")
 
-    @closed(Basis.SINGLE_RUN, needs.CLOSED)
-    def no_process_outlives_close(lab: Lab) -> Divergence | None:
-        left, _ = _closing(lab)
-        return (
-            Divergence(f"{left} of its processes still ran seconds after close.") if left else None
-        )
+        def outliving(instance: Instance) -> int:
+            use_and_close(instance)
+            return survivors()
+
+        left = bench.drive(outliving)
+        bench.require(not left, f"{left} of its processes still ran seconds after close.")

@@ -12,7 +12,7 @@ from typing import Any
 
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, SHOULD, clause, driven
-from vecspec.spec.clauses.lifecycle.attempts import try_reset, try_step
+from vecspec.spec.clauses.lifecycle.misuse import try_reset, try_step
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv

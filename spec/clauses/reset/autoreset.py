@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from vecspec.spec.bench import Bench
 from vecspec.spec.blame import Channel, Situation, on
-from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
+from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
 from vecspec.spec.closed import (
@@ -274,24 +274,13 @@ class DeclaredModeIsNotShared:
     The next instance, in another mode, would change what this one declares.
     """
 
-    @driven(Basis.SINGLE_RUN)
+    @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
     def check(bench: Bench) -> None:
         if bench.profile.declared.autoreset is None:
             raise Unsupported("no mode is declared")
         before = copy.deepcopy(VectorEnv.metadata)
-        with bench.open(counters(2, 2)):
-            bench.require_no(
-                difference(before, VectorEnv.metadata), "VectorEnv.metadata has changed"
-            )
-
-    @closed(Basis.SINGLE_RUN, needs.CLOSED)
-    def shared_metadata_is_left_alone(lab: Lab) -> Divergence | None:
-        if lab.rig.profile.declared.autoreset is None:
-            raise Unsupported("no mode is declared")
-        before = copy.deepcopy(VectorEnv.metadata)
-        problem, run = lab.using(lambda session: difference(before, VectorEnv.metadata))
-        lab.complete(run)
-        return Divergence(f"VectorEnv.metadata has changed: {problem}.") if problem else None
+        problem = bench.drive(lambda instance: difference(before, VectorEnv.metadata))
+        bench.require_no(problem, "VectorEnv.metadata has changed")
 
 
 @clause("reset/nothing-leaks-into-next-episode", MUST)
