@@ -20,7 +20,7 @@ from vecspec.spec.probes import teams as rules
 from vecspec.spec.probes.gymnasium_env import Entry, Journal
 from vecspec.spec.probes.teams import Leaves, Path, Team
 from vecspec.spec.probes.tensordict.leaves import by_row, to_tensordict
-from vecspec.spec.probes.tensordict.parts import TeamEnv
+from vecspec.spec.probes.tensordict.roles import TeamEnv
 from vecspec.spec.probes.tensordict.rows import team_row
 from vecspec.spec.subject import SpeaksTensorDict
 from vecspec.spec.teams.compare import cell, first_divergence

@@ -1,6 +1,6 @@
 """A team: a TensorDict-native probe, as plain data and pure functions.
 
-Its entries live in groups. Each element of a group, such as one agent, has a clock of its own.
+Its entries live in groups. Each element of a group, such as one agent, has a position of its own.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ def solo(*lengths: int, padding: int = 0, **others: Any) -> Team:
     return Team((root,), **others)
 
 
-class Clock(NamedTuple):
+class Position(NamedTuple):
     """Where each element of a group stands."""
 
     episode: NDArray[Any]
@@ -81,22 +81,24 @@ class Clock(NamedTuple):
     """A digest of the actions of the last step."""
 
 
-Clocks: TypeAlias = tuple[Clock, ...]
+Positions: TypeAlias = tuple[Position, ...]
 
 
-def unstarted(team: Team, episodes_played: int = 0) -> Clocks:
+def unstarted(team: Team, episodes_played: int = 0) -> Positions:
     zeros = (np.zeros(team.shape(group), np.int64) for group in team.groups)
-    return tuple(Clock(zero + episodes_played - 1, zero, zero) for zero in zeros)
+    return tuple(Position(zero + episodes_played - 1, zero, zero) for zero in zeros)
 
 
-def after_reset(team: Team, clocks: Clocks, masks: Leaves) -> Clocks:
+def after_reset(team: Team, positions: Positions, masks: Leaves) -> Positions:
     """`masks` has an entry for each group that was given one. With none, everything restarts."""
 
-    def restarted(group: Group, clock: Clock) -> Clock:
+    def restarted(group: Group, position: Position) -> Position:
         chosen = _chosen(team, group, masks)
-        return Clock(clock.episode + chosen, clock.step * ~chosen, clock.heard * ~chosen)
+        return Position(
+            position.episode + chosen, position.step * ~chosen, position.heard * ~chosen
+        )
 
-    return tuple(map(restarted, team.groups, clocks))
+    return tuple(map(restarted, team.groups, positions))
 
 
 def _chosen(team: Team, group: Group, masks: Leaves) -> NDArray[Any]:
@@ -109,10 +111,10 @@ def _chosen(team: Team, group: Group, masks: Leaves) -> NDArray[Any]:
     return np.broadcast_to(np.reshape(whole, (*team.batch_size, *[1] * len(group.agents))), shape)
 
 
-def after_step(clocks: Clocks, actions: Leaves) -> Clocks:
+def after_step(positions: Positions, actions: Leaves) -> Positions:
     told = repr([(path, actions[path].tolist()) for path in sorted(actions)])
     digest = 1 + zlib.crc32(told.encode()) % 2**22
-    return tuple(Clock(c.episode, c.step + 1, c.heard * 0 + digest) for c in clocks)
+    return tuple(Position(c.episode, c.step + 1, c.heard * 0 + digest) for c in positions)
 
 
 def _elements(shape: tuple[int, ...]) -> NDArray[Any]:
@@ -123,13 +125,18 @@ def _column(values: Any, dtype: Any) -> NDArray[Any]:
     return np.asarray(values, dtype)[..., None].copy()
 
 
-def observations(team: Team, row: int, clocks: Clocks) -> Leaves:
+def observations(team: Team, row: int, positions: Positions) -> Leaves:
     """For each group that observes, a stamp with the columns of `STAMP`."""
     found: Leaves = {}
-    for number, (group, clock) in enumerate(zip(team.groups, clocks, strict=True)):
+    for number, (group, position) in enumerate(zip(team.groups, positions, strict=True)):
         if group.observes:
             element = _elements(team.shape(group)) + 1000 * number
-            columns = [row + 0 * element, element, *clock, *[clock.step + 0.5] * group.padding]
+            columns = [
+                row + 0 * element,
+                element,
+                *position,
+                *[position.step + 0.5] * group.padding,
+            ]
             found[*group.key, "observation"] = np.stack(columns, -1).astype(np.float32)
     if team.extras:
         key = zlib.crc32(b"".join(stamp.tobytes() for stamp in found.values()))
@@ -137,26 +144,26 @@ def observations(team: Team, row: int, clocks: Clocks) -> Leaves:
     return found
 
 
-def rewards(team: Team, row: int, clocks: Clocks) -> Leaves:
+def rewards(team: Team, row: int, positions: Positions) -> Leaves:
     return {
         (*group.key, "reward"): _column(
-            clock.step + row / 8 + _elements(team.shape(group)) * 16, np.float32
+            position.step + row / 8 + _elements(team.shape(group)) * 16, np.float32
         )
-        for group, clock in zip(team.groups, clocks, strict=True)
+        for group, position in zip(team.groups, positions, strict=True)
         if group.earns
     }
 
 
-def ended(team: Team, clocks: Clocks) -> Leaves:
+def ended(team: Team, positions: Positions) -> Leaves:
     """For each group with flags, which of its elements have ended."""
     return {
-        group.key: _column(clock.step >= np.resize(group.lengths, team.shape(group)), bool)
-        for group, clock in zip(team.groups, clocks, strict=True)
+        group.key: _column(position.step >= np.resize(group.lengths, team.shape(group)), bool)
+        for group, position in zip(team.groups, positions, strict=True)
         if group.lengths
     }
 
 
-def flags(team: Team, clocks: Clocks) -> Leaves:
+def flags(team: Team, positions: Positions) -> Leaves:
     """Every flag that the team declares."""
     applies = {
         "done": True,
@@ -165,7 +172,7 @@ def flags(team: Team, clocks: Clocks) -> Leaves:
     }
     return {
         (*key, name): over & applies[name]
-        for key, over in ended(team, clocks).items()
+        for key, over in ended(team, positions).items()
         for name in FLAGS
         if name != "truncated" or name in team.writes
     }

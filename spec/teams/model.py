@@ -11,37 +11,37 @@ from vecspec.spec.probes.teams import Leaves, Team
 class TeamModel:
     def __init__(self, teams: Sequence[Team], episodes_played: Sequence[int]) -> None:
         self._teams = teams
-        self._clocks = list(map(rules.unstarted, teams, episodes_played))
+        self._positions = list(map(rules.unstarted, teams, episodes_played))
 
     def state(self) -> list[Leaves]:
         """The observations that the policy acts on next."""
-        rows = enumerate(zip(self._teams, self._clocks, strict=True))
-        return [rules.observations(team, row, clocks) for row, (team, clocks) in rows]
+        rows = enumerate(zip(self._teams, self._positions, strict=True))
+        return [rules.observations(team, row, positions) for row, (team, positions) in rows]
 
     def reset(self, masks: Sequence[Leaves] | None = None) -> None:
         """Restart every row, or those in which an outermost mask is set."""
         for row, team in enumerate(self._teams):
             own = _outermost(masks[row]) if masks else {}
             if not own or any(mask.any() for mask in own.values()):
-                self._clocks[row] = rules.after_reset(team, self._clocks[row], own)
+                self._positions[row] = rules.after_reset(team, self._positions[row], own)
 
     def step(self, tick: int) -> list[Leaves]:
         """Advance every row, and return what belongs under "next"."""
         outcomes = []
         for row, team in enumerate(self._teams):
             actions = rules.actions_for(team, row, tick)
-            clocks = self._clocks[row] = rules.after_step(self._clocks[row], actions)
+            positions = self._positions[row] = rules.after_step(self._positions[row], actions)
             outcomes.append(
-                rules.observations(team, row, clocks)
-                | rules.rewards(team, row, clocks)
-                | rules.flags(team, clocks)
+                rules.observations(team, row, positions)
+                | rules.rewards(team, row, positions)
+                | rules.flags(team, positions)
             )
         return outcomes
 
     def ended(self) -> list[Leaves]:
         """The masks that the flags call for. A root flag decides alone."""
         return [
-            _outermost(rules.ended(*row)) for row in zip(self._teams, self._clocks, strict=True)
+            _outermost(rules.ended(*row)) for row in zip(self._teams, self._positions, strict=True)
         ]
 
 

@@ -21,7 +21,7 @@ _EXTRAS = ("bool", "uint8", "int64", "float16", "float64", "image", "scalar")
 
 
 @dataclass(frozen=True)
-class Cell:
+class Placement:
     batch: str | None
     rows: str
     alike: bool = True
@@ -54,17 +54,17 @@ def require_device_parameter(bench: Bench) -> None:
         raise Unsupported("needs a target with a `device` parameter")
 
 
-def _cells(bench: Bench, other: str) -> list[Cell]:
-    places = itertools.product((other, "cpu"), (other, None, "cpu"), (True, False))
-    cells = [Cell(batch, rows, alike) for rows, batch, alike in places]
+def _places(bench: Bench, other: str) -> list[Placement]:
+    choices = itertools.product((other, "cpu"), (other, None, "cpu"), (True, False))
+    places = [Placement(batch, rows, alike) for rows, batch, alike in choices]
     if other == "meta":  # nothing can be copied from there
-        cells = [cell for cell in cells if (cell.rows, cell.batch) != ("meta", "cpu")]
-        cells = [cell for cell in cells if cell.alike or cell.leaves_the_cpu]
+        places = [place for place in places if (place.rows, place.batch) != ("meta", "cpu")]
+        places = [place for place in places if place.alike or place.leaves_the_cpu]
     if bench.traits.rows is Rows.GYMNASIUM:
-        return [cell for cell in cells if cell.rows == "cpu"]
+        return [place for place in places if place.rows == "cpu"]
     if bench.traits.rows is Rows.BOTH and other == "meta":
-        return [c for c in cells if c.rows == "cpu" or c == Cell(None, "meta")]
-    return cells
+        return [c for c in places if c.rows == "cpu" or c == Placement(None, "meta")]
+    return places
 
 
 def each_kind_of_call(run: TeamRun) -> Iterator[None]:
@@ -78,23 +78,23 @@ def each_kind_of_call(run: TeamRun) -> Iterator[None]:
         yield
 
 
-def for_each_cell(
-    bench: Bench, check: Callable[[TeamRun, Cell], None], wanted: Callable[[Cell], bool]
+def for_each_place(
+    bench: Bench, check: Callable[[TeamRun, Placement], None], wanted: Callable[[Placement], bool]
 ) -> None:
     """Run a check of placement. It passes only if it was made with a second device."""
     other, refusal = other_device(bench), None
-    for cell in filter(wanted, _cells(bench, other)):
+    for place in filter(wanted, _places(bench, other)):
         try:
-            with opened(bench, cell.teams, device=cell.batch) as run:
-                check(run, cell)
+            with opened(bench, place.teams, device=place.batch) as run:
+                check(run, place)
         except SubjectRaised as raised:
-            if other == "meta" and cell.leaves_the_cpu:
+            if other == "meta" and place.leaves_the_cpu:
                 refusal = refusal or raised
-            elif not _refuses_unlike_rows(cell, raised):
-                _require_control(bench, cell)
+            elif not _refuses_unlike_rows(place, raised):
+                _require_control(bench, place)
                 raise
         else:
-            bench.required |= cell.leaves_the_cpu
+            bench.required |= place.leaves_the_cpu
     if bench.required:
         return
     if refusal:
@@ -102,13 +102,13 @@ def for_each_cell(
     raise Unsupported("needs TensorDict sub-envs, since Gymnasium ones are always on the CPU")
 
 
-def _refuses_unlike_rows(cell: Cell, raised: SubjectRaised) -> bool:
-    return not cell.alike and raised.in_construction
+def _refuses_unlike_rows(place: Placement, raised: SubjectRaised) -> bool:
+    return not place.alike and raised.in_construction
 
 
-def _require_control(bench: Bench, cell: Cell) -> None:
+def _require_control(bench: Bench, place: Placement) -> None:
     """A fault that also shows with everything on the CPU is another clause's."""
-    lines, plain = bench.lines, Cell("cpu", "cpu", cell.alike)
+    lines, plain = bench.lines, Placement("cpu", "cpu", place.alike)
     with sound(bench, plain.teams, device="cpu") as run:
         use_every_call(run)
     bench.lines = lines
@@ -122,32 +122,32 @@ def require_transfers(bench: Bench, *, racing: bool) -> None:
     gpu = streams.gpu(bench.rig.settings.device)
     require_device_parameter(bench)
 
-    def trial(cell: Cell, racing: bool, aside: bool = False) -> TeamRun:
-        teams = cell.teams
-        if cell.rows != "cpu" or bench.traits.rows is not Rows.GYMNASIUM:
-            late = racing and cell.rows != "cpu"
+    def trial(place: Placement, racing: bool, aside: bool = False) -> TeamRun:
+        teams = place.teams
+        if place.rows != "cpu" or bench.traits.rows is not Rows.GYMNASIUM:
+            late = racing and place.rows != "cpu"
             teams = [replace(team, extras=_EXTRAS, late=late) for team in teams]
         with (
-            opened(bench, teams, device=cell.batch) as run,
+            opened(bench, teams, device=place.batch) as run,
             gpu.aside() if aside else nullcontext(),
         ):
             race(run, gpu) if racing else use_every_call(run)
         return run
 
-    cells = [cell for cell in _cells(bench, gpu.device) if cell.batch and cell.leaves_the_cpu]
-    for cell, aside in itertools.product(cells, (False, True) if racing else (False,)):
+    places = [place for place in _places(bench, gpu.device) if place.batch and place.leaves_the_cpu]
+    for place, aside in itertools.product(places, (False, True) if racing else (False,)):
         try:
-            run = trial(cell, racing, aside)
+            run = trial(place, racing, aside)
         except SubjectRaised as raised:
-            if _refuses_unlike_rows(cell, raised):
+            if _refuses_unlike_rows(place, raised):
                 continue
-            _require_control(bench, cell)
+            _require_control(bench, place)
             raise
         if (found := run.divergence) is not None:
-            _require_control(bench, cell)
-            if racing and (idle := trial(cell, False).divergence):
+            _require_control(bench, place)
+            if racing and (idle := trial(place, False).divergence):
                 raise NotExercised(f"it is wrong on an idle stream as well: {idle.message}")
             bench.lines = run.lines[: found.tick + 1].copy
             stream = f", on a busy {'side' if aside else 'default'} stream" if racing else ""
-            bench.fail(f"{cell}{stream}, {found.message}.", found.row)
+            bench.fail(f"{place}{stream}, {found.message}.", found.row)
         bench.required = True

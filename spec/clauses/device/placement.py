@@ -6,9 +6,9 @@ from vecspec.spec.bench import Bench, TeamRun
 from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.device.matrix import (
-    Cell,
+    Placement,
     each_kind_of_call,
-    for_each_cell,
+    for_each_place,
     other_device,
     require_device_parameter,
     require_transfers,
@@ -24,7 +24,7 @@ from vecspec.spec.teams.drills import NEEDS, opened, taken
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, NotRun, SubjectRaised
 
 
-def _require_on(bench: Bench, run: TeamRun, cell: Cell, wanted: str) -> None:
+def _require_on(bench: Bench, run: TeamRun, place: Placement, wanted: str) -> None:
     """Every leaf of every result, as soon as it is returned: a later call may trip over it."""
     from vecspec.spec.probes.tensordict.leaves import tensors
 
@@ -34,7 +34,7 @@ def _require_on(bench: Bench, run: TeamRun, cell: Cell, wanted: str) -> None:
             for path, leaf in tensors(data):
                 if str(leaf.device) != wanted:
                     where = f"{spelled(path)} in {name} is on {leaf.device}, not on {wanted}"
-                    bench.fail(f"{cell}, {where}.")
+                    bench.fail(f"{place}, {where}.")
         checked = len(run.returned)
 
 
@@ -54,10 +54,10 @@ class ResultsAreOnTheBatchDevice:
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
         require_device_parameter(bench)
-        for_each_cell(
+        for_each_place(
             bench,
-            lambda run, cell: _require_on(bench, run, cell, cell.batch or cell.rows),
-            lambda cell: cell.batch is not None,
+            lambda run, place: _require_on(bench, run, place, place.batch or place.rows),
+            lambda place: place.batch is not None,
         )
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED, needs.TENSORS)
@@ -78,10 +78,10 @@ class DefaultIsTheRowsDevice:
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
         require_device_parameter(bench)
-        for_each_cell(
+        for_each_place(
             bench,
-            lambda run, cell: _require_on(bench, run, cell, cell.rows),
-            lambda cell: cell.batch is None,
+            lambda run, place: _require_on(bench, run, place, place.rows),
+            lambda place: place.batch is None,
         )
 
 
@@ -121,7 +121,7 @@ class ActionsArriveOnTheRowsDevice:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        def check(run: TeamRun, cell: Cell) -> None:
+        def check(run: TeamRun, place: Placement) -> None:
             told = set()
             for _ in each_kind_of_call(run):
                 for event, _instance, state in run.entries():
@@ -129,12 +129,14 @@ class ActionsArriveOnTheRowsDevice:
                         told.add(state.row)
                         own = run.teams[state.row].device
                         if event != f"action on {own}":
-                            bench.fail(f"{cell}, row {state.row} is on {own}, and got its {event}.")
+                            bench.fail(
+                                f"{place}, row {state.row} is on {own}, and got its {event}."
+                            )
             if len(told) < len(run.teams):
                 raise NotExercised("the actions did not reach every row")
 
         require_device_parameter(bench)
-        for_each_cell(bench, check, lambda cell: cell.batch is not None)
+        for_each_place(bench, check, lambda place: place.batch is not None)
 
 
 @clause("device/transfers-keep-values", MUST, needs=NEEDS)

@@ -27,7 +27,7 @@ from vecspec.spec.closed.starts import (
     samples,
     samples_in,
 )
-from vecspec.spec.probes.tensordict.parts import SEEDED
+from vecspec.spec.probes.tensordict.roles import SEEDED
 from vecspec.spec.program import Reset, Step, counters, program
 from vecspec.spec.teams.drills import (
     NEEDS,

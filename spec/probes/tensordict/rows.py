@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from vecspec.spec.probes.teams import Team
-from vecspec.spec.probes.tensordict.parts import Part, ProbePart, TeamPart
+from vecspec.spec.probes.tensordict.roles import CounterRole, Role, TeamRole
 
 
 def as_tensordict_rows(makers: Sequence[Callable[[], Any]]) -> list[Callable[[], Any]]:
@@ -17,19 +17,19 @@ def as_tensordict_rows(makers: Sequence[Callable[[], Any]]) -> list[Callable[[],
 
 
 def team_row(team: Team, row: int, journal_path: str | None = None) -> Any:
-    return _row(TeamPart(team, row, journal_path))
+    return _row(TeamRole(team, row, journal_path))
 
 
 def _probe_row(maker: Callable[[], Any]) -> Any:
-    return _row(ProbePart(maker()))
+    return _row(CounterRole(maker()))
 
 
-def _row(part: Part) -> Any:
+def _row(role: Role) -> Any:
     """An `EnvBase` in a process that uses TorchRL. No other has to install or import it."""
     if "torchrl" in sys.modules:
         from vecspec.spec.probes.tensordict.torchrl_row import TorchRLRow
 
-        return TorchRLRow(part)
+        return TorchRLRow(role)
     from vecspec.spec.probes.tensordict.plain_row import PlainRow
 
-    return PlainRow(part)
+    return PlainRow(role)

@@ -9,13 +9,13 @@ from torchrl.data import Categorical, Composite, Unbounded
 from torchrl.envs import EnvBase
 
 from vecspec.spec.probes.teams import Leaves, Path
-from vecspec.spec.probes.tensordict.parts import Part
 from vecspec.spec.probes.tensordict.plain_row import Performer, PlainRow
+from vecspec.spec.probes.tensordict.roles import Role
 
 
 class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
-    def __init__(self, part: Part) -> None:
-        declared = part.declaration
+    def __init__(self, role: Role) -> None:
+        declared = role.declaration
         EnvBase.__init__(
             self,
             device=declared.device,
@@ -23,7 +23,7 @@ class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
             # TorchRL would read the flags after a reset, and there they have no values.
             allow_done_after_reset=declared.device == "meta",
         )
-        self.part = part
+        self.role = role
         self.full_observation_spec = self._spec(declared.observations)
         self.full_action_spec = self._spec(declared.actions)
         self.full_reward_spec = self._spec(declared.rewards)
@@ -32,20 +32,20 @@ class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
     def fake_tensordict(self) -> Any:
         """TorchRL's own clones its tensors by an addition, which some dtypes lack."""
         return (
-            PlainRow(self.part).fake_tensordict()
+            PlainRow(self.role).fake_tensordict()
             if self._is_unsigned()
             else super().fake_tensordict()
         )
 
     def _is_unsigned(self) -> bool:
         leaves = (
-            *self.part.declaration.observations.values(),
-            *self.part.declaration.actions.values(),
+            *self.role.declaration.observations.values(),
+            *self.role.declaration.actions.values(),
         )
         return any(leaf.dtype.kind == "u" and leaf.itemsize > 1 for leaf in leaves)
 
     def close(self, **keywords: Any) -> None:
-        self.part.env.close()
+        self.role.env.close()
         super().close(**keywords)
 
     def _spec(self, examples: Leaves, path: Path = (), size: tuple[int, ...] = ()) -> Any:
@@ -53,7 +53,7 @@ class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
             example = torch.as_tensor(examples[path])
             form = {"shape": example.shape, "dtype": example.dtype, "device": self.device}
             return Categorical(2, **form) if example.dtype == torch.bool else Unbounded(**form)
-        size, depth = self.part.declaration.sizes.get(path, size), len(path)
+        size, depth = self.role.declaration.sizes.get(path, size), len(path)
         names = dict.fromkeys(inner[depth] for inner in examples if inner[:depth] == path)
         parts = {name: self._spec(examples, (*path, name), size) for name in names}
         return Composite(parts, shape=size, device=self.device)

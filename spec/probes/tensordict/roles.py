@@ -14,9 +14,9 @@ from vecspec.spec.probes import teams as rules
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import fill
-from vecspec.spec.probes.teams import FLAGS, Clock, Leaves, Path, Sizes, Team
+from vecspec.spec.probes.teams import FLAGS, Leaves, Path, Position, Sizes, Team
 
-SAVED_CLOCKS = "probe_clocks"
+SAVED_POSITIONS = "probe_positions"
 """The key under which a team saves its state."""
 SEEDED = "seeded"
 """What a team notes in the journal when it is given a seed."""
@@ -24,7 +24,7 @@ SEEDED = "seeded"
 
 @dataclass(frozen=True)
 class Declaration:
-    """An example of each entry of a row, by role."""
+    """An example of each entry of a row, by purpose."""
 
     observations: Leaves
     actions: Leaves
@@ -35,8 +35,8 @@ class Declaration:
     late: bool = False
 
 
-class Part(Protocol):
-    """The part that a row plays."""
+class Role(Protocol):
+    """The role that a row plays."""
 
     declaration: Declaration
     env: ProbeEnv
@@ -53,7 +53,7 @@ class Part(Protocol):
     def load_state_dict(self, saved: Mapping[str, Any]) -> None: ...
 
 
-class ProbePart:
+class CounterRole:
     """A Gymnasium probe under "observation" and "action". A Tuple has the keys "0", "1", ..."""
 
     def __init__(self, env: ProbeEnv) -> None:
@@ -112,15 +112,15 @@ def _flags(terminated: Any, truncated: Any) -> Leaves:
     return {(name,): np.array([value], bool) for name, value in zip(FLAGS, values, strict=True)}
 
 
-class TeamPart:
+class TeamRole:
     def __init__(self, team: Team, row: int, journal_path: str | None = None) -> None:
         self.env = ProbeEnv(Probe(), row, journal_path)
-        self._team, self._row, self._clocks = team, row, rules.unstarted(team)
+        self._team, self._row, self._positions = team, row, rules.unstarted(team)
         self.declaration = Declaration(
-            rules.observations(team, row, self._clocks),
+            rules.observations(team, row, self._positions),
             rules.actions_for(team, row, 0),
-            rules.rewards(team, row, self._clocks),
-            rules.flags(team, self._clocks),
+            rules.rewards(team, row, self._positions),
+            rules.flags(team, self._positions),
             team.sizes,
             team.device,
             team.late,
@@ -133,51 +133,53 @@ class TeamPart:
     def reset(self, masks: Leaves, options: dict[str, Any] | None) -> Leaves:
         if () in masks and not self._team.batch_size:
             masks = {}  # like most single envs, it takes the call itself for the request
-        self._clocks = rules.after_reset(self._team, self._clocks, masks)
+        self._positions = rules.after_reset(self._team, self._positions, masks)
         return self._state()
 
     def step(self, actions: Leaves) -> Leaves:
-        self._clocks = rules.after_step(self._clocks, actions)
-        return self._state() | rules.rewards(self._team, self._row, self._clocks)
+        self._positions = rules.after_step(self._positions, actions)
+        return self._state() | rules.rewards(self._team, self._row, self._positions)
 
     def state_dict(self) -> dict[str, Any]:
-        return {SAVED_CLOCKS: [[np.ravel(hand).tolist() for hand in c] for c in self._clocks]}
+        return {SAVED_POSITIONS: [[np.ravel(axis).tolist() for axis in c] for c in self._positions]}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        self._clocks = tuple(
-            Clock(*(np.array(hand, np.int64).reshape(self._team.shape(group)) for hand in clock))
-            for group, clock in zip(self._team.groups, saved[SAVED_CLOCKS], strict=True)
+        self._positions = tuple(
+            Position(
+                *(np.array(axis, np.int64).reshape(self._team.shape(group)) for axis in position)
+            )
+            for group, position in zip(self._team.groups, saved[SAVED_POSITIONS], strict=True)
         )
 
     def _state(self) -> Leaves:
-        flags = rules.flags(self._team, self._clocks).items()
+        flags = rules.flags(self._team, self._positions).items()
         written = {path: flag for path, flag in flags if path[-1] in self._team.writes}
-        return rules.observations(self._team, self._row, self._clocks) | written
+        return rules.observations(self._team, self._row, self._positions) | written
 
 
 class TeamEnv(gymnasium.Env[Any, Any]):
     """A flat team as a Gymnasium env."""
 
     def __init__(self, team: Team, row: int, journal_path: str | None = None) -> None:
-        self._part = part = TeamPart(team, row, journal_path)
-        shape = part.declaration.observations["observation",].shape
+        self._role = role = TeamRole(team, row, journal_path)
+        shape = role.declaration.observations["observation",].shape
         self.observation_space = spaces.Box(-(2**24), 2**24, shape)
         self.action_space = spaces.Box(-1, 1, (2,))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         super().reset(seed=seed)
-        self._part.seed(seed)
-        return self._part.reset({}, options)["observation",], {}
+        self._role.seed(seed)
+        return self._role.reset({}, options)["observation",], {}
 
     def step(self, action: Any) -> Any:
-        self._part.env.record(f"action on {getattr(action, 'device', 'cpu')}")
+        self._role.env.record(f"action on {getattr(action, 'device', 'cpu')}")
         values = np.zeros(2) if getattr(action, "is_meta", False) else np.array(action.tolist())
-        found = self._part.step({("action",): values})
+        found = self._role.step({("action",): values})
         scalars = (found[name,].item() for name in ("reward", "terminated", "truncated"))
         return found["observation",], *scalars, {}
 
     def state_dict(self) -> dict[str, Any]:
-        return self._part.state_dict()
+        return self._role.state_dict()
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        self._part.load_state_dict(saved)
+        self._role.load_state_dict(saved)
