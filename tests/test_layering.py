@@ -1,6 +1,8 @@
 """Which package may import which, and what importing one costs."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
 
@@ -47,6 +49,47 @@ def test_adapters_see_only_the_protocol_and_not_the_model():
     for path in (ROOT / "adapters").glob("*.py"):
         inner = [name for name in imports(path) if name.startswith("vecspec.spec.")]
         assert not inner, f"{path} imports {inner}"
+
+
+SPEC = ROOT / "spec"
+
+
+def module_of(path):
+    return ".".join(["vecspec", *path.relative_to(ROOT).with_suffix("").parts])
+
+
+def test_the_spec_has_no_import_circle():
+    """Imports inside functions, and those for types alone, count as well."""
+    graph = {}
+    for path in SPEC.rglob("*.py"):
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+        inner = [f"{node.module}.{alias.name}" for node in froms for alias in node.names]
+        graph[module_of(path)] = {*imports(path), *inner}
+    assert "vecspec.spec.program" in graph["vecspec.spec.model"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_the_spec_has_at_most_twelve_loose_files():
+    assert len(list(SPEC.glob("*.py"))) <= 12
+
+
+def test_the_spec_starts_no_process_and_no_thread():
+    machinery = {"multiprocessing", "subprocess", "psutil", "signal", "threading", "fcntl"}
+    for path in SPEC.rglob("*.py"):
+        assert not machinery & set(imports(path)), path
+        assert "os.fork" not in path.read_text(encoding="utf-8"), path
+
+
+def test_the_specs_readme_leads_through_all_of_it_with_a_short_glossary():
+    order, glossary = (SPEC / "README.md").read_text(encoding="utf-8").split("## ")[1:]
+    named = {SPEC / name for name in re.findall(r"`([\w/]+(?:\.py|/))`", order)}
+    assert all(path.exists() for path in named)
+    written = [path for path in SPEC.rglob("*.py") if path.name != "__init__.py"]
+    assert {p.relative_to(SPEC).parts[0] for p in written} == {
+        p.relative_to(SPEC).parts[0] for p in named
+    }
+    assert 0 < len(re.findall(r"(?m)^\| ", glossary)) - 1 <= 25
 
 
 def loaded_by(code):
