@@ -45,7 +45,8 @@ def applicability(item: Clause) -> str:
     kinds = [kind.text for kind in dict.fromkeys(check.serves for check in item.checks)]
     kinds = [ON_BATCHES.text] if ON_BATCHES.text in kinds else kinds
     needs = f" It needs {', '.join(need.text for need in item.needs)}." if item.needs else ""
-    return f"Checked on {' and on '.join(kinds)}.{needs}"
+    bases = " or ".join(f"`{basis}`" for basis in dict.fromkeys(c.basis for c in item.checks))
+    return f"Checked on {' and on '.join(kinds)}.{needs} Basis: {bases}."
 
 
 def _witness(item: Clause) -> tuple[Traits, Program] | None:
