@@ -274,7 +274,7 @@ class Runner:
             pool.findings.setdefault(finding.clause, finding)
         if SWEEP in work and evidence[-1].verdict is Verdict.ERROR:
             pool.error = evidence[-1].reason
-        elif SWEEP in work and evidence[-1].reason:
+        elif SWEEP in work and evidence[-1].reason not in ("", INTERRUPTED):
             pool.notes.append(evidence[-1].reason)
         return pool
 

@@ -107,9 +107,6 @@ class Host:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise CannotCheck(full)
         Pulse.create(self._folder)
-        # Thread pools do not survive a fork, and probes are too small to need them.
-        threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-        forced = {"TMPDIR": str(self._folder), "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
         # The working directory goes last, so that a `random.py` in it shadows nothing.
         paths = self._target.import_paths
         return subprocess.Popen(
@@ -118,7 +115,7 @@ class Host:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
-            env={**threads, **os.environ, **forced},
+            env=_environment(self._folder),
         )
 
     def _full_disk(self, messages: dict[str, bytes]) -> str | None:
@@ -151,3 +148,14 @@ class Host:
             with supervisor:
                 pass
             shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    usual = {
+        # Thread pools do not survive a fork, and probes are too small to need them.
+        **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
+        # An env that jits in its constructor would compile anew for each of a hundred instances.
+        "JAX_COMPILATION_CACHE_DIR": str(folder / "jax"),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    return {**usual, **os.environ, "TMPDIR": str(folder), "PYTORCH_NVML_BASED_CUDA_CHECK": "1"}

@@ -10,15 +10,12 @@ import gc
 import importlib
 import os
 import pickle
-import random
 import sys
 import traceback
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any
-
-import numpy as np
 
 from vecspec.conformance.driving.rig import Monitor, Rig
 from vecspec.conformance.errors import CannotCheck
@@ -69,6 +66,7 @@ class _Host:
     def __init__(self, first: Request, folder: Path, messages: IO[bytes]) -> None:
         self._folder, self._messages = folder, messages
         self._pulse = Pulse(folder)
+        interpreter.prepare(self._pulse.go_on)
         clauses()
         registry()
         self._state = interpreter.State()
@@ -132,8 +130,7 @@ class _Host:
 
     def _work(self, job: Job, reporter: _Reporter) -> bool:
         """Run a job. False means that it has asked for a new process."""
-        random.seed()
-        np.random.seed()  # or each job would repeat the host's stream, or go on with the last job's
+        interpreter.reseed()
         rig = Rig(self._source, job.profile, self._settings, reporter, job.avoid, job.clause)
         rig.store = Store(self._folder)
         me, usable = os.getpid(), True
@@ -156,7 +153,6 @@ class _Host:
 
 def main() -> None:
     folder, (requests, messages) = Path(sys.argv.pop()), channel.take_streams()
-    interpreter.prepare()
     host = None
     for _, data in channel.receive(requests):
         request = pickle.loads(data)

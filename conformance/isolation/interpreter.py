@@ -6,15 +6,17 @@ import copy
 import faulthandler
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import gymnasium
+import numpy as np
 import psutil
 
 from vecspec.conformance.errors import CannotCheck
@@ -28,23 +30,36 @@ _LEAKED_HANDLES, _LEAKED_BYTES = 200, 2 << 30
 """What jobs may leak before the next one could run out: often 1,024 open files are the limit."""
 
 
-def prepare() -> None:
+def prepare(progress: Callable[[], None] = lambda: None) -> None:
+    """`progress` is called for each new module, since a call that still imports is not hung."""
     faulthandler.enable()
     if hasattr(signal, "SIGUSR1"):
         faulthandler.register(signal.SIGUSR1)  # shows where a hung subject is
-    sys.meta_path.insert(0, _ForkServerPreload())
+    sys.meta_path.insert(0, _ImportListener(progress))
 
 
-class _ForkServerPreload:
-    """Finds no module, but hears of the import that comes just before a fork server starts.
+class _ImportListener:
+    """A finder that finds nothing."""
 
-    That server is the default of SB3, and of Python from 3.14. Unless it is told what to load,
-    each of a check's hundreds of workers imports torch anew.
-    """
+    def __init__(self, progress: Callable[[], None]) -> None:
+        self._progress, self._asked = progress, set[str]()
 
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name not in self._asked:
+            self._asked.add(name)
+            self._progress()
+        # This comes just before a fork server starts, as SB3's and Python 3.14's workers need.
+        # Unless it is told what to load, each of a check's hundreds of workers imports torch anew.
         if name == "multiprocessing.popen_forkserver":
             multiprocessing.set_forkserver_preload([n for n in _SLOW_TO_IMPORT if n in sys.modules])
+
+
+def reseed() -> None:
+    """Or each job would repeat the host's streams, or begin where the last job's subject seeded."""
+    random.seed()
+    np.random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
 
 
 def cuda_started() -> bool:

@@ -13,7 +13,7 @@ _LAYOUT = struct.Struct("Qidi200s100s")
 START_SECONDS = 60.0
 """The least time that a target gets for its imports."""
 FIRST_CALL_SECONDS = 30.0
-"""The least time for an interpreter's first call, since `make` may import its library."""
+"""The least time for an interpreter's first call, in which a simulator may load or compile."""
 KIT_SECONDS = 120.0
 """The least time that the kit's own code gets between two calls to the subject."""
 
@@ -48,6 +48,11 @@ class Pulse:
         self._number += 1
         texts = label.encode(errors="replace"), blame.encode()
         self._page[:] = _LAYOUT.pack(self._number, os.getpid(), least, tick, *texts)
+
+    def go_on(self) -> None:
+        """The call is getting somewhere, so its time starts anew."""
+        self._number += 1
+        struct.pack_into("Q", self._page, 0, self._number)
 
     def last(self) -> Beat:
         while (page := self._page[:]) != self._page[:]:

@@ -101,18 +101,19 @@ def matrix(reports: Sequence[SubjectReport]) -> Iterator[Text]:
 
 
 def _listing(results: Sequence[Result], width: int) -> Iterator[Text]:
-    """One subject's verdicts with their reasons. Many unsupported for one reason take one line."""
-    reasons = Counter(r.reason for r in results if r.verdict is Verdict.UNSUPPORTED)
+    """One subject's verdicts with their reasons. Many that share a reason take one line."""
+    untried = (Verdict.UNSUPPORTED, Verdict.NOT_RUN)
+    reasons = Counter((r.verdict, r.reason) for r in results if r.verdict in untried)
     folded = {reason: count for reason, count in reasons.items() if count > 3}
     for result in results:
-        if result.verdict is Verdict.UNSUPPORTED and result.reason in folded:
+        if (result.verdict, result.reason) in folded:
             continue
         word = mark(result) if result.verdict not in _SHORT else result.verdict.value
         why = result.reason if result.verdict in _SHORT else result.known or result.basis or ""
         line = f"{result.id:<{width}}  {result.clause.level:<6}  {one_line(why)}".rstrip()
         yield Text.assemble((f"{word:<13}", _STYLES.get(word, "dim")), " ", line)
-    for reason, count in folded.items():
-        yield Text(f"unsupported   {count} clauses: {one_line(reason)}", "dim")
+    for (verdict, reason), count in folded.items():
+        yield Text(f"{verdict:<13} {count} clauses: {one_line(reason)}", "dim")
 
 
 def summary(reports: Sequence[SubjectReport]) -> Iterator[Text]:

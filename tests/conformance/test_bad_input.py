@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from support.checks import ROOT
 from vecspec.conformance import registry
 from vecspec.conformance.targets import import_paths
 from vecspec.spec import Configuration
@@ -21,6 +24,10 @@ from vecspec.spec import Configuration
         (["reference", "--require", "banana"], "--require 'banana' matches no clause"),
         (["reference", "--edition", "99"], "there is no edition 99"),
         (["reference", "--timeout", "0"], "positive number of seconds"),
+        (["reference", "--timeout", "nan"], "positive number of seconds"),
+        (["reference", "--num-envs", "1000000000000"], "past the limit of 65536"),
+        (["reference", "--known-failures", "/dev/zero"], "larger than the limit of 1 MB"),
+        (["~nobody-at-all/a.py:make"], "there is no file"),
         (["reference", "--num-envs", "0"], "num-envs must be 1 or more"),
         (["reference", "--known-failures", "absent.txt"], "cannot read the known-failures file"),
         (["reference", "--json", "."], "it is a folder"),
@@ -76,13 +83,33 @@ def test_cuda_without_a_gpu_exits_2_with_one_line(vecspec, monkeypatch):
     assert len(output.splitlines()) == 1 and "--device cuda needs a usable GPU" in output
 
 
+def damaged(calls=None, **changes):
+    saved = json.loads((ROOT / "tests" / "formats" / "1" / "saved.json").read_text()) | changes
+    if calls is not None:
+        saved["program"]["calls"] = calls
+    return json.dumps(saved)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("{", "not a saved program"),
         ("{}", "no 'format'"),
         ('{"format": 7}', "reads format 1, not 7"),
+        ("[" * 10**5, "limit of 40 levels"),
+        (damaged(traits=json.loads("[" * 50 + "]" * 50)), "limit of 40 levels"),
+        (damaged([]), "needs a call"),
+        (damaged([{"call": "step", "times": -1}]), "from 1 up"),
+        (damaged([{"call": "step", "times": 10**12}]), "limit of 20000 calls"),
+        (damaged([{"call": "reset", "seed": "7"}]), "no whole number"),
+        (damaged([{"call": "reset", "options": 3}]), "options must be an object"),
+        (damaged(program={}), "it has no 'calls'"),
+        (damaged(timeout=10**400), "too large"),
+        (damaged(settings={"seed": "x"}), "seed must be a whole number"),
+        (damaged(import_paths="/a"), "import_paths a list"),
+        ('{"format": 1, "subjects": [{"results": [{"verdict": "fail"}]}]}', "no reproduction"),
     ],
+    ids=lambda value: value if len(value) < 30 else "",
 )
 def test_replay_refuses_what_is_not_a_saved_program(vecspec, write, text, cause):
     status, output = vecspec("replay", write(text, "saved.json"))

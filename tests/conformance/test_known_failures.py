@@ -30,11 +30,25 @@ def read(tmp_path, data):
         codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.encode("utf-16"),
+        codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
         CLEAN.encode("cp1252"),
+        "# 日本語、テキスト\n".encode("shift_jis") + CLEAN.encode("cp1252"),
+        CLEAN.replace("\nseeding", "\n\u200bseeding").encode(),
         CLEAN.replace("\n", " \t\n\n\u00a0 ").replace("sync ", "sync\t ").encode(),
         CLEAN.rstrip().encode(),
     ],
-    ids=["clean", "bom-crlf", "cr", "utf-16", "cp1252", "spaces", "no-last-newline"],
+    ids=[
+        "clean",
+        "bom-crlf",
+        "cr",
+        "utf-16",
+        "be",
+        "cp1252",
+        "other",
+        "unseen",
+        "spaces",
+        "no-last-newline",
+    ],
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
     assert [(e.subject, e.clause, e.reason) for e in read(tmp_path, data)] == ENTRIES

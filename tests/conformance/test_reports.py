@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -12,6 +13,7 @@ from vecspec.conformance.reports.html import render_html
 from vecspec.conformance.reports.json import render_json
 from vecspec.conformance.reports.junit import render_junit
 from vecspec.conformance.reports.reproduction import read_saved, write_reproductions
+from vecspec.spec.verdicts import Basis
 
 NASTY = (
     '</pre><script>alert(1)</script>]]> & "\'\'\'""" [bold]x[/bold] {0} \x1b[2J\x00\udc80'
@@ -39,6 +41,23 @@ def test_json_has_the_promised_fields():
     assert subject["traits"]["flags"] == "two"
     assert {result["id"]: result["verdict"] for result in subject["results"]} == VERDICTS
     assert [result["level"] for result in subject["results"][:2]] == ["MUST", "SHOULD"]
+
+
+def test_a_pass_shows_its_basis_in_every_report():
+    report = made_up({MUST: "pass", SHOULD: "unsupported"})
+    report.results[0].basis = Basis.APPEARANCE
+    (subject,) = json.loads(render_json([report]))["subjects"]
+    assert [result["basis"] for result in subject["results"]] == ["appearance", None]
+    assert "<b>appearance</b>" in render_html([report])
+    for reports in ([report], [report, report]):
+        assert "appearance" in str(next(terminal.matrix(reports)))
+
+
+def test_no_timeout_is_saved_as_plain_json(tmp_path):
+    write_reproductions(made_up({MUST: "fail"}, timeout=math.inf), tmp_path)
+    for path in tmp_path.glob("*/*"):
+        assert read_saved(path)[0].options.timeout == math.inf
+    assert '"timeout": null' in next(tmp_path.glob("*/*.json")).read_text()
 
 
 def test_junit_parses_and_fails_only_what_counts():
