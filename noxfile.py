@@ -18,11 +18,11 @@ PACKAGES = ("spec", "conformance", "adapters", "reference")
 LIBRARIES = "torchrl,sb3,tianshou,supersuit,envpool,ale,vmas"
 
 
-def install(session: nox.Session, *requirements: str) -> None:
+def install(session: nox.Session, *requirements: str, pins: str = "constraints.txt") -> None:
     # Compiling all of torch takes longer than installing it, and most of it is never imported.
     # What is imported must then be cached, or every worker would compile NumPy anew.
     session.env["PYTHONDONTWRITEBYTECODE"] = None
-    session.install("--quiet", "--no-compile", "-c", str(ROOT / "constraints.txt"), *requirements)
+    session.install("--quiet", "--no-compile", "-c", str(ROOT / pins), *requirements)
 
 
 def run_suite(session: nox.Session, name: str, *arguments: str, device: str = "cpu") -> None:
@@ -55,6 +55,13 @@ def ecosystem(session: nox.Session) -> None:
     install(session, "-e", f".[{LIBRARIES},pytest]", "mujoco", "imageio", "minigrid")
     paths = ("tests/suites/test_ecosystem.py", "tests/adapters", "tests/spec", "tests/reference")
     run_suite(session, "ecosystem", "-m", "ecosystem", *paths)
+
+
+@nox.session
+def jax(session: nox.Session) -> None:
+    """Check the JAX subjects, whose libraries need other releases than the rest."""
+    install(session, "-e", ".[pytest]", "gymnax", pins="constraints-jax.txt")
+    run_suite(session, "jax", "tests/suites/test_jax.py")
 
 
 @nox.session
