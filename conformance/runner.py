@@ -247,9 +247,12 @@ class Runner:
 
     def _shown_by_its_clause(self, finding: Finding) -> bool:
         blamed = self._clauses[finding.clause]
-        if not blamed.answers_for:
-            return bool(self._found(blamed).findings)
-        return bool({finding.clause, finding.unless} & self._pool.findings.keys())
+        names = {finding.clause, finding.unless}
+        if blamed.answers_for and names & self._pool.findings.keys():
+            return True
+        # Its check is not in the pool if it was not selected.
+        own = self._found(blamed).findings
+        return any(not blamed.answers_for or found.clause in names for found in own)
 
     def pool_work(self) -> dict[str, Callable[[], Evidence]]:
         """The jobs whose divergences are pooled, by name."""

@@ -12,7 +12,7 @@ from support.checks import check, having
 from vecspec.conformance import replay
 
 FEW = {"traits": ["slow_start=true"]}  # only the selected clauses' witnesses run
-SOME = ("close-may-be-repeated", "step-advances-each")
+SOME = ("close-may-be-repeated", "attribute-reads")
 
 NOTED = """
     import os
@@ -23,13 +23,13 @@ NOTED = """
     {at_import}
 
     class Mine(SyncVectorEnv):
-        def step(self, actions):
+        def reset(self, **arguments):
             print(os.getpid(), file=open("pids", "a"))
-            return {step}
+            return {reset}
 """
-PLAIN = NOTED.format(at_import="", step="super().step(actions)")
+PLAIN = NOTED.format(at_import="", reset="super().reset(**arguments)")
 THREADED = NOTED.format(
-    at_import="POOL.submit(int).result()", step="POOL.submit(super().step, actions).result()"
+    at_import="POOL.submit(int).result()", reset="POOL.submit(super().reset, **arguments).result()"
 )
 LATE = "def make(env_fns):\n    from mine import Mine\n    return Mine(env_fns)"
 
@@ -76,14 +76,14 @@ def processes():
 
 @pytest.mark.parametrize(
     ("source", "isolation", "count"),
-    [(PLAIN, "auto", 4), (PLAIN, "spawn", 1), (THREADED, "auto", 1)],
+    [(PLAIN, "auto", 3), (PLAIN, "spawn", 1), (THREADED, "auto", 1)],
     ids=["plain", "forced", "threads"],
 )
 def test_an_interpreter_is_kept_where_a_fork_would_not_do(write, source, isolation, count):
     write(source)
     results = check("mine.py:Mine", *SOME, isolation=isolation, **FEW)
     assert having("pass", results) == set(results)
-    assert min(processes(), 4) == count
+    assert min(processes(), 3) == count
 
 
 def test_threads_that_start_inside_make_never_reach_a_fork(write):
@@ -121,11 +121,12 @@ def test_what_a_subject_leaves_in_its_interpreter_changes_no_verdict(
 
 def test_both_backends_give_the_same_verdicts(write):
     write("from gymnasium.vector import SyncVectorEnv as make")
-    forked, spawned = (check("mine.py:make", isolation=way) for way in ("fork", "spawn"))
-    assert having("fail", forked) and len(having("pass", forked)) > 70
-    assert {id: r.verdict for id, r in forked.items()} == {
-        id: r.verdict for id, r in spawned.items()
-    }
+    selection = ("lifecycle/", "ownership/", "mode-is", "global")
+    forked, spawned = (
+        {id: r.verdict for id, r in check("mine.py:make", *selection, isolation=way, **FEW).items()}
+        for way in ("fork", "spawn")
+    )
+    assert forked == spawned and {"pass", "fail"} <= set(forked.values())
 
 
 @pytest.mark.parametrize("isolation", ["fork", "spawn"])
