@@ -3,9 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from importlib.util import find_spec
-from itertools import chain
+from multiprocessing.context import BaseContext
 from typing import Any, Self
 
 import numpy as np
@@ -15,33 +14,28 @@ from torch import Tensor
 
 from vecspec.reference.batched import masks, snapshot, trees
 from vecspec.reference.batched.done_groups import DoneGroups
-from vecspec.reference.batched.gymnasium_rows import GymnasiumRows, InfoKeys, info_leaves
+from vecspec.reference.batched.flights import ENV_ID, Flights, ids_in, with_ids
+from vecspec.reference.batched.gymnasium_rows import InfoKeys
 from vecspec.reference.batched.inputs import Inputs
 from vecspec.reference.batched.interface import Seed, TensorDictEnv
 from vecspec.reference.batched.keys import Key, listed
-from vecspec.reference.batched.results import Results
-from vecspec.reference.batched.rows import (
-    GYMNASIUM,
-    Held,
-    ResetKeywords,
-    ResetRequest,
-    Rows,
-    call_if,
-    kind_of,
-)
+from vecspec.reference.batched.parts import Part
+from vecspec.reference.batched.recipe import Recipe
+from vecspec.reference.batched.results import IS_INIT
+from vecspec.reference.batched.row_access import RowAccess
+from vecspec.reference.batched.rows import Given, ResetKeywords, ResetRequest
 from vecspec.reference.batched.schema import by_row
 from vecspec.reference.batched.streams import CPU, usable_device
-from vecspec.reference.batched.tensordict_rows import TensorDictRows
-from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.gym_rows import row_seeds
-from vecspec.reference.engine.gym_runner import GymRunner
-from vecspec.reference.engine.leaves import ArrayLeaf
+from vecspec.reference.engine.options import NumWorkers, OnFailure
+from vecspec.reference.engine.row_ids import checked_ids
+from vecspec.reference.engine.turns import exclusive
 
 # Keeps the stream of random actions apart from that of a row with the same seed.
 _ACTION_STREAM = 0xAC7104
 
 
-class BatchedEnv(TensorDictEnv):
+class BatchedEnv(RowAccess, TensorDictEnv):
     """Many envs stepped as one, with TensorDicts in and out.
 
     Rows that are alike come back dense. Rows that differ in keys, shapes or dtypes come back as a
@@ -49,8 +43,8 @@ class BatchedEnv(TensorDictEnv):
 
     Args:
         env_fns: One constructor for each row. All build Gymnasium envs, or all TensorDict envs.
-        num_workers: 0 steps the rows in this process, a number starts that many worker
-            processes, and None chooses for speed.
+        num_workers: A number starts that many worker processes, and "auto" chooses for speed. By
+            default the rows run in this process, unless another argument needs workers.
         device: Where results are. By default, where the rows are.
         timeout: The seconds that a worker may take over one call before it is ended.
         buffer_dir: A folder for a memory-mapped file, to use in place of shared memory.
@@ -58,59 +52,51 @@ class BatchedEnv(TensorDictEnv):
             float64 scalars, or a mapping from each key to an example of its value.
         is_init: Add an ``"is_init"`` flag that marks the first state of each episode.
         worker_threads: The compute threads of each worker.
+        context: How workers start: "fork", "spawn" or "forkserver".
+        on_failure: With "restart", a row that raises, dies or hangs is rebuilt. Its episode is
+            truncated, with ``("next", "row_failed")`` set.
     """
 
     def __init__(
         self,
         env_fns: Iterable[Callable[[], Any]],
         *,
-        num_workers: int | None = None,
+        num_workers: NumWorkers = None,
         device: torch.device | str | int | None = None,
         timeout: float | None = None,
         buffer_dir: str | os.PathLike[str] | None = None,
         info_keys: InfoKeys = (),
         is_init: bool = False,
         worker_threads: int = 1,
+        context: str | BaseContext | None = None,
+        on_failure: OnFailure = "raise",
     ) -> None:
         super().__init__()
-        self._wanted = None if device is None else usable_device(device)
-        self._infos, self._marks_starts = info_leaves(info_keys), is_init
         self._generator = np.random.default_rng()
-        self._env_fns = list(env_fns) if isinstance(env_fns, Iterable) else env_fns
-        self._start_engine = partial(
-            Engine,
-            runner_type=GymRunner,
+        self._recipe = Recipe(
+            env_fns,
+            device,
+            info_keys,
+            is_init,
             num_workers=num_workers,
             timeout=timeout,
             buffer_dir=buffer_dir,
             worker_threads=worker_threads,
+            context=context,
+            on_failure=on_failure,
         )
-        self._build(self._env_fns)
+        self._build()
 
-    def _build(self, env_fns: Sequence[Callable[[], Any]]) -> None:
-        with torch.inference_mode(False):  # or the buffers could not be written outside it
-            self._engine = self._start_engine(env_fns)
-            try:
-                self._rows = rows = _rows_of(
-                    self._engine, self._wanted, self._infos, self._generator
-                )
-                device = self._wanted or rows.devices[0]
-                self._results = Results(rows, device, is_init=self._marks_starts)
-            except BaseException:
-                self._engine.abandon()
-                raise
-        self._groups, self._inputs = DoneGroups(rows.schema), Inputs(rows)
-        self._schemas = [rows.schema, *([rows.objects.schema] if rows.objects else [])]
+    def _build(self, keywords: Sequence[dict[str, Any]] = ()) -> None:
+        """TorchRL's face also calls this after `close`, since TorchRL uses a closed batch again."""
+        self._engine, self._rows, self._results = self._recipe.build(self._generator, keywords)
+        self._parts, self._groups = self._results.parts, DoneGroups(self._rows.schema)
+        self._schemas = [it for it in (self._rows.schema, self._parts.whole.objects) if it]
+        self._flights = Flights()
+        self._forget_keys()
         # A row that is a batch itself may use a seed for each of its elements.
         self._seed_stride = max(self.batch_size[1:].numel(), 1)
         self._untouched = True
-
-    def _rebuild(self, keywords: Sequence[dict[str, Any]]) -> None:
-        """Close the rows and build them again, as TorchRL does with a batch that is used again."""
-        self.close()
-        self._forget_keys()
-        pairs = zip(self._env_fns, keywords, strict=True)
-        self._build([partial(env_fn, **own) if own else env_fn for env_fn, own in pairs])
 
     @property
     def batch_size(self) -> torch.Size:
@@ -132,7 +118,7 @@ class BatchedEnv(TensorDictEnv):
     @property
     def observation_keys(self) -> list[Key]:
         paths = (path for schema in self._schemas for path in schema.observation_paths)
-        return listed([*paths, *self._results.added])
+        return listed([*paths, *zip(self._results.added)])
 
     @property
     def state_keys(self) -> list[Key]:
@@ -168,6 +154,7 @@ class BatchedEnv(TensorDictEnv):
         """
         return self._reset(tensordict, seed, [options] * self._engine.num_rows)
 
+    @exclusive
     def _reset(
         self,
         tensordict: TensorDictBase | None,
@@ -179,15 +166,20 @@ class BatchedEnv(TensorDictEnv):
         seeds = row_seeds(seed, count, self._seed_stride)
         chosen = None
         if tensordict is not None:
-            self._check_batch(tensordict, "reset")
+            self._check_whole(tensordict, "reset")
             chosen = groups.read(tensordict)
         # Beside a mask lies the end of the old episode, which a row must not start from.
         asked = chosen is None or any(isinstance(it, ResetKeywords) for it in options)
-        found = self._inputs.for_reset(tensordict, whole_state=asked)
+        inputs = Inputs.for_reset(
+            tensordict, self._rows, self._parts.whole, results.device, whole_state=asked
+        )
         every_row = chosen is None or groups.selects_all(chosen)
         each = [None] * count if chosen is None else by_row(groups.layout, chosen, range(count))
-        given = self._inputs.send(found, results.link, results.device)
-        self._rows.reset(ResetRequest(each, seeds, options, given, every_row))
+        if every_row:
+            self._engine.drain()
+        else:
+            self._engine.check_at_rest("reset some rows")
+        self._rows.reset(ResetRequest(each, seeds, options, inputs.fill(results.link), every_row))
         self._untouched = False
         if every_row:
             self._seed_actions(seeds)
@@ -201,49 +193,74 @@ class BatchedEnv(TensorDictEnv):
             kept = masks.zeroed(kept, self._carried_tree, selection)
         return trees.merged(kept, state)
 
+    @exclusive
     def step(self, tensordict: TensorDictBase) -> TensorDictBase:
         root, buffers = self._advance(tensordict, autoreset=False)
         return self._transition(root, self._results.after_step(buffers))
 
-    def _step_rows(self, tensordict: TensorDictBase, rows: list[int]) -> TensorDictBase:
-        from vecspec.reference.batched.torchrl_views import View
-
-        held = sorted(set(range(self._engine.num_rows)) - set(rows))
-        root, buffers = self._advance(
-            trees.merged(
-                self.fake_tensordict().exclude("next"), View(self, rows).padded(tensordict)
-            ),
-            autoreset=False,
-            held=held,
-        )
-        taken: TensorDictBase = trees.taken(
-            self._transition(root, self._results.after_step(buffers)), rows
-        )
-        return taken
-
+    @exclusive
     def step_and_maybe_reset(
         self, tensordict: TensorDictBase
     ) -> tuple[TensorDictBase, TensorDictBase]:
         root, buffers = self._advance(tensordict, autoreset=True)
-        outcome, state = self._results.after_autoreset(buffers, self._flags)
-        transition = self._transition(root, outcome)
+        return self._conclude(root, buffers, self._parts.whole, ())
 
-        kept = trees.without(root, self._replaced)
-        if self._carried:
-            written = trees.only(transition.get("next"), self._carried_tree)
-            written = trees.mapped(written, lambda leaf: leaf.clone(), self.device)
-            kept = trees.merged(kept, written)
-            if self._rows.ended:
-                kept = masks.zeroed(kept, self._carried_tree, masks.end_masks(outcome, self._flags))
-        return transition, trees.merged(kept, state)
+    @exclusive
+    def send(
+        self, tensordict: TensorDictBase, env_id: Any = None, *, autoreset: bool = True
+    ) -> None:
+        """Begin to step some rows, and return at once. `recv` gives the results.
 
+        Args:
+            tensordict: The state of those rows, with the action set.
+            env_id: The rows. By default those of the ``"env_id"`` entry, or else the rows that
+                were last returned, which after a reset are all.
+            autoreset: Restart a row whose episode ends, as `step_and_maybe_reset` does.
+        """
+        if ENV_ID in self.observation_keys + self.state_keys:
+            raise ValueError(f"The rows have their own {ENV_ID!r}, which recv() would overwrite.")
+        own = ids_in(tensordict)
+        rows = self._engine.idle_rows(own if env_id is None else env_id)
+        if own is not None and own != rows:
+            raise ValueError(f"env_id is {rows}, but the TensorDict's {ENV_ID!r} is {own}.")
+        self._send(tensordict, rows, autoreset=autoreset)
+
+    @exclusive
+    def recv(
+        self, batch_size: int | None = None, timeout: float | None = None, env_id: Any = None
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        """The transition and the next state of rows that were sent, both with their ``"env_id"``.
+
+        Args:
+            batch_size: Wait for the first so many rows to be ready. By default, for all in flight.
+            timeout: The seconds after which to raise a `TimeoutError`, which loses nothing.
+            env_id: Wait for just these rows, and return them in this order.
+        """
+        rows, transition, state = self._recv(batch_size, timeout, env_id)
+        self._flights.used = True
+        return with_ids(transition, rows), with_ids(state, rows)
+
+    @exclusive
+    def _step_rows(self, tensordict: TensorDictBase, rows: list[int]) -> TensorDictBase:
+        """As `step`, for some of the rows."""
+        self._send(tensordict, self._engine.idle_rows(rows), autoreset=False)
+        return self._recv(None, None, rows)[1]
+
+    @exclusive
     def rand_action(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
         self._engine.check_open()
-        if tensordict is not None:
-            self._check_batch(tensordict, "rand_action")
-        actions = self._results.random_actions()
-        return actions if tensordict is None else trees.write_into(tensordict, actions)
+        if tensordict is None:
+            return self._results.random_actions(self._parts.whole)
+        count = self._engine.num_rows
+        partial = trees.is_group(tensordict) and tensordict.batch_size != self.batch_size
+        rows = ids_in(tensordict) if partial or self._flights.used else None
+        part = self._parts.of(checked_ids(rows, count)) if rows else self._parts.whole
+        self._check_batch(
+            tensordict, "rand_action", part.schema.outcome.batch_size if rows else None
+        )
+        return trees.write_into(tensordict, self._results.random_actions(part))
 
+    @exclusive
     def set_seed(self, seed: int) -> int:
         """Seed row i with ``seed + i``, and return the first seed that was not used.
 
@@ -258,8 +275,9 @@ class BatchedEnv(TensorDictEnv):
     def fake_tensordict(self) -> TensorDictBase:
         return self._results.fake()
 
+    @exclusive
     def state_dict(self) -> dict[str, Any]:
-        self._engine.check_open()
+        self._engine.check_at_rest("save the state")
         return snapshot.sealed(
             "BatchedEnv",
             leaves=self._results.signature(),
@@ -269,6 +287,7 @@ class BatchedEnv(TensorDictEnv):
             action_generator=self._generator.bit_generator.state,
         )
 
+    @exclusive
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         fields = ("leaves", "rows", "state", "is_init", "carried", "action_generator")
         snapshot.check_seal(state_dict, "BatchedEnv", *fields)
@@ -284,6 +303,7 @@ class BatchedEnv(TensorDictEnv):
                 f"The state dict is of other rows: it has {sorted(saved - own)} where this env "
                 f"has {sorted(own - saved)}."
             )
+        self._engine.drain()
         self._results.link.release()
         self._untouched = False
         differences = self._rows.load(rows, running=state is not None)
@@ -296,14 +316,15 @@ class BatchedEnv(TensorDictEnv):
             warnings.warn(
                 f"The state dict is of rows that were built differently ({len(rows)} of them). "
                 f"In row {rows[0]}: {'; '.join(differences[rows[0]])}.",
-                stacklevel=2,
+                stacklevel=3,
             )
 
+    @exclusive
     def to(self, device: torch.device | str | int) -> Self:
         """Return later results on `device`. The rows stay where they are."""
         target = usable_device(device)
         self._results.move_to(target)
-        self._wanted = target
+        self._recipe.device = target
         return self
 
     def close(self) -> None:
@@ -324,52 +345,61 @@ class BatchedEnv(TensorDictEnv):
 
         return TorchRLEnv(self)
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Call a method of each row, or read the attribute if it is not callable."""
-        return tuple(chain.from_iterable(self._engine.run("call", name, args, kwargs)))
-
-    def get_attr(self, name: str) -> tuple[Any, ...]:
-        """Read an attribute of each row."""
-        return tuple(chain.from_iterable(self._engine.run("get_attr", name)))
-
-    def set_attr(self, name: str, values: Any) -> None:
-        """Set an attribute of each row. A list or tuple has an item for each; else all get it."""
-        self._engine.set_attr(name, values)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or hasattr(type(self), name):
-            raise AttributeError(f"BatchedEnv has no attribute {name!r}")
-        return self._look_up(name, range(self._engine.num_rows))
-
-    def _look_up(self, name: str, rows: Sequence[int]) -> Any:
-        """An attribute of those rows as a list, or a function that calls it if it is a method."""
-        if self._engine.closed:
-            raise AttributeError(f"BatchedEnv has no attribute {name!r} (it is closed)")
-        found = list(chain.from_iterable(self._engine.run("look_up", name)))
-        if not any(is_method for is_method, _ in found):
-            return [found[row][1] for row in rows]
-
-        def call(*args: Any, **kwargs: Any) -> list[Any]:
-            wanted = [*map(set(rows).__contains__, range(len(found)))]
-            results = self._apply(partial(call_if, name, args, kwargs), wanted)
-            return [results[row] for row in rows]
-
-        return call
-
-    def _apply(self, function: Callable[..., Any], *per_row: Sequence[Any]) -> list[Any]:
-        return list(chain.from_iterable(self._engine.run("apply", function, per_row=per_row)))
+    def _check_whole(self, tensordict: TensorDictBase, call: str) -> None:
+        self._check_batch(tensordict, call)
+        if self._flights.used and (rows := ids_in(tensordict)) and rows != sorted(rows):
+            raise ValueError(f"{call}() takes the rows in order, but {ENV_ID!r} is {rows}.")
 
     def _advance(
-        self, tensordict: TensorDictBase, *, autoreset: bool, held: Held = ()
+        self, tensordict: TensorDictBase, *, autoreset: bool
     ) -> tuple[TensorDictBase, list[Tensor]]:
         """Step the rows. Return the root of the transition, and the buffers of its outcome."""
         self._engine.check_ready()
-        self._check_batch(tensordict, "step")
-        found, device = self._inputs.for_step(tensordict), self.device
-        given = self._inputs.send(found, self._results.link, device)
+        self._check_whole(tensordict, "step")
+        root, given = self._hand_over(tensordict, self._parts.whole)
+        return root, self._rows.step(given, autoreset=autoreset)
+
+    def _send(self, tensordict: TensorDictBase, rows: list[int], *, autoreset: bool) -> None:
+        size = torch.Size((len(rows), *self.batch_size[1:]))
+        self._check_batch(tensordict, "send", size)
+        if rows:
+            root, given = self._hand_over(tensordict, self._parts.of(rows))
+            self._flights.add(rows, root, autoreset=autoreset)
+            self._rows.send(rows, given, autoreset=autoreset)
+
+    def _recv(self, *wanted: Any) -> tuple[list[int], TensorDictBase, TensorDictBase]:
+        rows, buffers = self._rows.recv(*wanted)
+        root, staying = self._flights.take(rows, self.device)
+        return rows, *self._conclude(root, buffers, self._parts.of(rows), staying)
+
+    def _hand_over(self, tensordict: TensorDictBase, part: Part) -> tuple[TensorDictBase, Given]:
+        """Fill the rows' inputs. Return the root of their transition, and what they were given."""
+        device = self._results.device
+        inputs = Inputs.for_step(tensordict, self._rows, part, device)
         root = trees.moved(trees.without(tensordict, self._masks), device)
-        root = trees.merged(root, self._inputs.actions_in(found, tensordict, device))
-        return root, self._rows.step(given, autoreset=autoreset, held=held)
+        return trees.merged(root, inputs.actions(tensordict)), inputs.fill(self._results.link)
+
+    def _conclude(
+        self, root: TensorDictBase, buffers: list[Tensor], part: Part, staying: Sequence[int]
+    ) -> tuple[TensorDictBase, TensorDictBase]:
+        """The transition and the next state. Ended rows have restarted, except those `staying`."""
+        results = self._results
+        outcome, state = results.outcome_and_state(buffers, part)
+        transition = self._transition(root, outcome)
+        kept = trees.without(root, self._replaced)
+        if self._carried:
+            written = trees.only(transition.get("next"), self._carried_tree)
+            written = trees.mapped(written, lambda leaf: leaf.clone(), results.device)
+            kept = trees.merged(kept, written)
+        if self._rows.ended and (self._carried or IS_INIT in results.added):
+            restarted = masks.end_masks(outcome, self._flags)
+            if staying:
+                restarted = masks.zeroed(restarted, self._masks, masks.of_rows(outcome, staying))
+            if self._carried:
+                kept = masks.zeroed(kept, self._carried_tree, restarted)
+            if IS_INIT in results.added:
+                results.mark_starts(state, part, restarted)
+        return transition, trees.merged(kept, state)
 
     def _has_ended(self, transition: TensorDictBase) -> bool:
         return self._rows.ended
@@ -378,22 +408,3 @@ class BatchedEnv(TensorDictEnv):
         if entropy := [seed for seed in seeds if seed is not None]:
             seeded = np.random.default_rng([_ACTION_STREAM, *entropy])
             self._generator.bit_generator.state = seeded.bit_generator.state
-
-
-def _rows_of(
-    engine: Engine,
-    device: torch.device | None,
-    infos: Sequence[ArrayLeaf],
-    generator: np.random.Generator,
-) -> Rows:
-    kinds = list(chain.from_iterable(engine.run("apply", kind_of)))
-    if (odd := next((row for row, kind in enumerate(kinds) if kind != kinds[0]), None)) is not None:
-        raise TypeError(
-            f"Row 0 is a {kinds[0]} env, but row {odd} is a {kinds[odd]} env. "
-            "The rows of one batch must be of one kind."
-        )
-    if kinds[0] == GYMNASIUM:
-        return GymnasiumRows(engine, infos, generator)
-    if infos:
-        raise ValueError("info_keys is for Gymnasium rows. TensorDict rows keep their own keys.")
-    return TensorDictRows(engine, device, generator)

@@ -1,5 +1,6 @@
 """Gymnasium rows, seen as TensorDict leaves."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, compress
@@ -17,7 +18,7 @@ from vecspec.reference.batched.gymnasium_objects import GymnasiumObjects
 from vecspec.reference.batched.keys import FLAGS, Key, Path, as_path
 from vecspec.reference.batched.layout import Leaf, layout_of
 from vecspec.reference.batched.objects import Values
-from vecspec.reference.batched.rows import Given, Held, ResetKeywords, ResetRequest, selects_any
+from vecspec.reference.batched.rows import Given, ResetKeywords, ResetRequest, selects_any
 from vecspec.reference.batched.sampling import drawer
 from vecspec.reference.batched.schema import Schema
 from vecspec.reference.batched.streams import CPU
@@ -25,10 +26,11 @@ from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.gym_rows import GymRows
 from vecspec.reference.engine.gym_runner import Autoreset
 from vecspec.reference.engine.leaves import ArrayLeaf, Branch, Node, ObjectLeaf, name_leaf
-from vecspec.reference.engine.trees import Tree
+from vecspec.reference.engine.trees import Objects, Tree
 
 InfoKeys: TypeAlias = Iterable[Key] | Mapping[Key, ArrayLike]
 Array: TypeAlias = NDArray[Any]
+_MODES = {False: Autoreset.DISABLED, True: Autoreset.SAME_STEP}
 
 
 class GymnasiumRows:
@@ -46,7 +48,8 @@ class GymnasiumRows:
         self._dense = rows.observations.alike and rows.actions.alike
         self.objects = GymnasiumObjects(rows) if GymnasiumObjects.needed_by(rows) else None
         self.devices = [CPU] * count
-        self.ended = False
+        self.ended, self.failed = False, buffers["failed"] if engine.restarts else None
+        self._autoresets = np.zeros(count, bool)
         self._pending_seeds: list[int | None] = [None] * count
 
         # The engine's flags and reward, in the form that the results have.
@@ -56,8 +59,8 @@ class GymnasiumRows:
         self._done = np.zeros(count, bool)
         self._no_flags = self._done.tobytes()
         self._state_flags = np.zeros((len(FLAGS), count), bool)
-        step_flags = dict(zip(FLAGS, (self._done, self._terminated, self._truncated), strict=True))
-        columns = {"reward": self._reward, **step_flags}
+        self._step_flags = self._done, self._terminated, self._truncated
+        columns = {"reward": self._reward, **dict(zip(FLAGS, self._step_flags, strict=True))}
 
         outcome = self._views(rows.observations, "info", columns)
         final = self._views(rows.final_observations, "final_info", columns)
@@ -73,13 +76,14 @@ class GymnasiumRows:
         )
         self.inputs, self.state = schema.inputs.gather(actions), schema.state.gather(state)
         self._outcome, self._final = schema.outcome.gather(outcome), schema.outcome.gather(final)
-        self._final_pairs = [
-            (leaf.place[0], last.numpy(), now.numpy())
-            for leaf, last, now in zip(
-                schema.outcome.leaves(), self._final, self._outcome, strict=True
-            )
-            if leaf.path[0] not in columns
-        ]
+        # By row, or under None if each leaf spans all rows.
+        self._final_pairs: dict[object, list[tuple[Array, Array]]] = defaultdict(list)
+        for leaf, last, now in zip(
+            schema.outcome.leaves(), self._final, self._outcome, strict=True
+        ):
+            if leaf.path[0] not in columns:
+                row = None if self._dense else leaf.place[0]
+                self._final_pairs[row].append((last.numpy(), now.numpy()))
         self._draws = [
             drawer(self.spaces_of(leaf), leaf, generator) for leaf in schema.inputs.leaves()
         ]
@@ -94,29 +98,48 @@ class GymnasiumRows:
         if self.objects:
             self.objects.observe(compress(range(len(chosen)), chosen), restarted=())
 
-    def step(self, given: Given, *, autoreset: bool, held: Held = ()) -> list[Tensor]:
-        actions = (
-            self.objects.actions(range(len(self._done)), given.objects) if self.objects else {}
-        )
-        mode = Autoreset.SAME_STEP if autoreset and not held else Autoreset.DISABLED
-        self._rows.step(mode, actions, held=held)
+    def step(self, given: Given, *, autoreset: bool) -> list[Tensor]:
+        every_row = range(len(self._done))
+        self._rows.step(_MODES[autoreset], self._object_actions(every_row, given))
         self._reward[:] = self._raw_reward
         done = np.logical_or(self._terminated, self._truncated, out=self._done)
-        if self.objects:
-            self.objects.observe(range(len(done)), set(done.nonzero()[0]) if autoreset else ())
         self.ended = done.tobytes() != self._no_flags
-        if self.ended and not autoreset:
-            self._state_flags[:] = done, self._terminated, self._truncated
-            return self._outcome
+        if self.ended or self.objects:
+            return self._conclude(np.arange(len(done)), np.full(len(done), autoreset))
         self._state_flags.fill(False)
-        if not self.ended:
+        return self._outcome
+
+    def send(self, rows: list[int], given: Given, *, autoreset: bool) -> None:
+        self._rows.send(rows, _MODES[autoreset], self._object_actions(rows, given))
+        self._autoresets[rows] = autoreset
+
+    def recv(self, *wanted: Any) -> tuple[list[int], list[Tensor]]:
+        rows = list(self._rows.recv(*wanted))
+        index = np.array(rows)
+        self._reward[index] = self._raw_reward[index]
+        self._done[index] = done = self._terminated[index] | self._truncated[index]
+        self.ended = bool(done.any())
+        return rows, self._conclude(index, self._autoresets[index])
+
+    def _object_actions(self, rows: Sequence[int], given: Given) -> Objects | None:
+        return self.objects.actions(rows, given.objects) if self.objects else None
+
+    def _conclude(self, rows: Array, autoresets: Array) -> list[Tensor]:
+        """Bring the state of `rows` up to date, and return the buffers that hold their outcome."""
+        restarted = self._done[rows] & autoresets
+        for own, flag in zip(self._state_flags, self._step_flags, strict=True):
+            own[rows] = flag[rows] & ~autoresets
+        if self.objects:
+            self.objects.observe(rows.tolist(), set(rows[restarted].tolist()))
+        if not restarted.any():
             return self._outcome
-        # The engine has filled the final buffers only for the rows that ended.
-        live = (~done).nonzero()[0]
-        for row, final, now in self._final_pairs:
-            if isinstance(row, str):
-                final[live] = now[live]
-            elif not done[row]:
+        # The engine has filled the final buffers only for the rows that restarted.
+        others = rows[~restarted]
+        if self._dense:
+            for final, now in self._final_pairs[None]:
+                final[others] = now[others]
+        else:
+            for final, now in chain.from_iterable(map(self._final_pairs.__getitem__, others)):
                 final[...] = now
         return self._final
 
@@ -134,6 +157,8 @@ class GymnasiumRows:
         return [{**saved, "pending_seed": seed} for saved, seed in pairs]
 
     def load(self, saved: Sequence[Any], *, running: bool) -> list[list[str]]:
+        if running and self._engine.restarts:
+            self._rows.reset()  # or a failure not yet reported would end a loaded episode
         run = partial(self._engine.reset, every_row=True) if running else self._engine.run
         differences = run("apply", gymnasium_state.load, per_row=(saved,))
         self._pending_seeds = [row["pending_seed"] for row in saved]

@@ -9,6 +9,7 @@ import copy
 import io
 import pickle
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
@@ -40,6 +41,14 @@ def note_built(env: Any) -> None:
                 for name, value in vars(layer).items()
                 if not _is_not_state(name, value)
             }
+
+
+def built_with_notes(env_fn: Callable[[], Any]) -> Any:
+    """A constructor for a row that may be rebuilt later."""
+    env = env_fn()
+    if isinstance(env, gymnasium.Env):
+        note_built(env)
+    return env
 
 
 def save(env: Any) -> dict[str, Any]:

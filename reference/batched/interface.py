@@ -275,15 +275,18 @@ class TensorDictEnv(ABC):
             if isinstance(member, cached_property):
                 vars(self).pop(name, None)
 
-    def _check_batch(self, tensordict: object, call: str) -> None:
+    def _check_batch(self, tensordict: object, call: str, size: torch.Size | None = None) -> None:
+        """Raise unless it is a TensorDict of the given batch size, by default the env's."""
         if not trees.is_group(tensordict):
             raise TypeError(f"{call}() takes a TensorDict, but got a {type(tensordict).__name__}.")
-        if tensordict.batch_size != self.batch_size and self.batch_locked:
+        expected = self.batch_size if size is None else size
+        if tensordict.batch_size != expected and self.batch_locked:
             keys = listed(path for path, _ in trees.leaves(tensordict))
+            advice = "This env is batch-locked: give the TensorDict batch_size=env.batch_size."
             raise ValueError(
-                f"{call}() expected batch size {list(self.batch_size)}, but got "
-                f"{list(tensordict.batch_size)} with the keys {keys}. This env is batch-locked: "
-                "give the TensorDict batch_size=env.batch_size."
+                f"{call}() expected batch size {list(expected)}, but got "
+                f"{list(tensordict.batch_size)} with the keys {keys}. "
+                + (advice if size is None else "It needs one row for each row that it is about.")
             )
 
     def _transition(self, root: TensorDictBase, outcome: TensorDictBase) -> TensorDictBase:

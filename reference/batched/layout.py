@@ -176,6 +176,22 @@ def _moved_down(layout: Layout, width: tuple[int, ...], place: Place) -> Layout:
     return Stack(batch_size, layout.dim + len(width), members)
 
 
+def of_rows(layout: Layout, rows: Sequence[int]) -> Layout:
+    """The layout of some rows of a batch."""
+    size = torch.Size((len(rows), *layout.batch_size[1:]))
+    if isinstance(layout, Stack):
+        members = layout.members
+        kept = [of_rows(it, rows) for it in members] if layout.dense else [members[i] for i in rows]
+        return Stack(size, layout.dim, tuple(kept))
+
+    def narrow(node: Node) -> Node:
+        if isinstance(node, Leaf):
+            return replace(node, shape=torch.Size((len(rows), *node.shape[1:])))
+        return of_rows(node, rows)
+
+    return Group(size, tuple((name, narrow(node)) for name, node in layout.entries))
+
+
 def zeros(layout: Layout, device: torch.device) -> TensorDictBase:
     values = (torch.zeros(leaf.shape, dtype=leaf.dtype, device=device) for leaf in layout.leaves())
     return layout.build(values, device)

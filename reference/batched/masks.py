@@ -55,6 +55,13 @@ def raise_flags(data: TensorDictBase, flags: KeyTree, names: Sequence[str], chos
             data.set(name, present.get(name, torch.zeros_like(model, dtype=torch.bool)) | raised)
 
 
+def of_rows(like: TensorDictBase, rows: Sequence[int]) -> TensorDictBase:
+    """A root mask that selects these rows of a batch."""
+    mask = torch.zeros(like.batch_size, dtype=torch.bool, device=like.device)
+    mask[list(rows)] = True
+    return trees.group({RESET: mask}, like.batch_size, like.device)
+
+
 def any_within(mask: Tensor, batch_dims: int) -> Tensor:
     """`mask` reduced to its first `batch_dims` dimensions."""
     return mask.flatten(batch_dims).any(-1) if mask.ndim > batch_dims else mask

@@ -36,6 +36,11 @@ class RowObjects:
         pairs = zip(self.schema.outcome.leaves(), outcome, strict=True)
         return [value for leaf, value in pairs if leaf.path not in self.schema.reward_paths]
 
+    def outcome_of(self, state: Values) -> Values:
+        """The outcome of a step that went nowhere. Its rewards are the examples, which are zero."""
+        own, pairs = iter(state), zip(self.schema.outcome.leaves(), self.outcome, strict=True)
+        return [it if leaf.path in self.schema.reward_paths else next(own) for leaf, it in pairs]
+
 
 class Objects:
     """The latest object leaves of every row of a batch."""

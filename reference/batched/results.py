@@ -1,6 +1,7 @@
 """What the rows hand to a caller: TensorDicts of its own, on the batch's device."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import torch
@@ -8,14 +9,14 @@ from tensordict import TensorDictBase
 from torch import Tensor
 
 from vecspec.reference.batched import masks, objects, trees
-from vecspec.reference.batched.keys import KeyTree, Path
 from vecspec.reference.batched.layout import zeros
 from vecspec.reference.batched.objects import Values
+from vecspec.reference.batched.parts import Part, Parts
 from vecspec.reference.batched.rows import Rows
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.transfer import link_between
 
-IS_INIT = "is_init"
+IS_INIT, ROW_FAILED = "is_init", "row_failed"
 _FAKE_PARTS = ("inputs", "state", "outcome")
 
 
@@ -25,56 +26,63 @@ class Results:
     def __init__(self, rows: Rows, device: torch.device, *, is_init: bool) -> None:
         self._rows, self._schema, self._objects = rows, rows.schema, rows.objects
         self.device, self.link = device, link_between(rows.buffer_device, device)
-        if is_init and (IS_INIT,) in rows.schema.observation_paths:
-            raise ValueError(f"The rows have their own {IS_INIT!r}. Leave out is_init=True.")
-        self._is_init = self._uniform_flag(True) if is_init else None
-        self.added: list[Path] = [(IS_INIT,)] * is_init
+        self.parts = Parts(rows)
+        asked = {IS_INIT: "is_init=True"} if is_init else {}
+        asked |= {} if rows.failed is None else {ROW_FAILED: "on_failure='restart'"}
+        for name, argument in asked.items():
+            if (name,) in rows.schema.observation_paths:
+                raise ValueError(f"The rows have their own {name!r}. Leave out {argument}.")
+        self.added = list(asked)
+        """The flags that every state and outcome gets beside the rows' own entries."""
+        self._is_init = self._flag(self.parts.whole, True) if is_init else None
 
     def after_reset(self, selection: TensorDictBase | None) -> TensorDictBase:
         """The state after a reset of `selection`, or of everything."""
-        state = self._state(iter(self.link.deliver(self._rows.state)))
+        whole = self.parts.whole
+        state = self._build("state", iter(self.link.deliver(self._rows.state)), whole)
         if self._is_init is not None:
-            fresh = self._uniform_flag(True) if selection is None else self._as_flag(selection)
-            self._mark_starts(state, fresh | self._is_init)
+            fresh = self._flag(whole, True) if selection is None else self._as_flag(selection)
+            self._is_init = fresh | self._is_init
+            state.set(IS_INIT, self._is_init.clone())
         return state
 
     def after_step(self, buffers: list[Tensor]) -> TensorDictBase:
-        """The outcome of a step that restarted nothing."""
-        outcome = self._outcome(iter(self.link.deliver(buffers)))
-        if self._is_init is not None:
-            self._mark_starts(outcome, self._uniform_flag(False))
-        return outcome
+        """The outcome of a step of all rows that restarted nothing."""
+        return self._outcome(iter(self.link.deliver(buffers)), self.parts.whole)
 
-    def after_autoreset(
-        self, buffers: list[Tensor], flags: KeyTree
+    def outcome_and_state(
+        self, buffers: list[Tensor], part: Part
     ) -> tuple[TensorDictBase, TensorDictBase]:
-        """The outcome and the state, in one transfer."""
-        values = iter(self.link.deliver(buffers + self._rows.state))
-        outcome, state = self._outcome(values), self._state(values)
-        if self._is_init is not None:
-            outcome.set(IS_INIT, self._uniform_flag(False))
-            self._mark_starts(state, self._as_flag(masks.end_masks(outcome, flags)))
-        return outcome, state
+        """Both, in one transfer. Follow it with `mark_starts` if a row has restarted."""
+        schema, state = self._schema, self._rows.state
+        both = part.read(schema.outcome, buffers) + part.read(schema.state, state)
+        values = iter(self.link.deliver(both))
+        return self._outcome(values, part), self._build("state", values, part)
 
-    def random_actions(self) -> TensorDictBase:
+    def mark_starts(self, state: TensorDictBase, part: Part, restarted: TensorDictBase) -> None:
+        state.set(IS_INIT, starts := self._as_flag(restarted))
+        self._keep_starts(part, starts.clone())
+
+    def random_actions(self, part: Part) -> TensorDictBase:
         self.link.release()
         tensors, each = self._rows.sample()
-        actions = self._schema.actions.build(iter(self.link.deliver(tensors)), self.device)
-        return self._with_objects(actions, "actions", each) if self._objects else actions
+        values = self.link.deliver(part.read(self._schema.actions, tensors))
+        actions = part.schema.actions.build(iter(values), self.device)
+        return self._with_objects(actions, "actions", each, part)
 
     def fake(self) -> TensorDictBase:
-        parts = {it: zeros(getattr(self._schema, it), self.device) for it in _FAKE_PARTS}
+        whole = self.parts.whole
+        fakes = {it: zeros(getattr(self._schema, it), self.device) for it in _FAKE_PARTS}
         if self._objects:
             rows = self._objects.rows
             inputs, outcome = [row.inputs for row in rows], [row.outcome for row in rows]
             examples = inputs, [row.state_of(row.outcome) for row in rows], outcome
-            for part, values in zip(_FAKE_PARTS, examples, strict=True):
-                parts[part] = self._with_objects(parts[part], part, values)
-        for (name,) in self.added:
-            for part in ("state", "outcome"):
-                parts[part].set(name, self._uniform_flag(False))
-        root = trees.merged(trees.without(parts["inputs"], {"next": None}), parts["state"])
-        return trees.with_entry(root, "next", parts["outcome"])
+            for name, values in zip(_FAKE_PARTS, examples, strict=True):
+                fakes[name] = self._with_objects(fakes[name], name, values, whole)
+        for name, flag in product(("state", "outcome"), self.added):
+            fakes[name].set(flag, self._flag(whole, False))
+        root = trees.merged(trees.without(fakes["inputs"], {"next": None}), fakes["state"])
+        return trees.with_entry(root, "next", fakes["outcome"])
 
     def move_to(self, device: torch.device) -> None:
         if device.type != "meta" and any(row.type == "meta" for row in self._rows.devices):
@@ -82,7 +90,7 @@ class Results:
         self.link.release()
         self.link, self.device = link_between(self._rows.buffer_device, device), device
         if (old := self._is_init) is not None:
-            self._is_init = self._uniform_flag(False) if old.is_meta else old.to(device)
+            self._is_init = self._flag(self.parts.whole, False) if old.is_meta else old.to(device)
 
     def signature(self) -> list[str]:
         """The leaves as a state dict spells them, which is part of its format."""
@@ -111,27 +119,42 @@ class Results:
         if self._is_init is not None and saved["is_init"] is not None:
             self._is_init = saved["is_init"].to(self.device, copy=True)
 
-    def _outcome(self, values: Iterator[Tensor]) -> TensorDictBase:
-        data = self._schema.outcome.build(values, self.device)
-        return self._with_objects(data, "outcome", self._objects.outcome) if self._objects else data
+    def _outcome(self, values: Iterator[Tensor], part: Part) -> TensorDictBase:
+        outcome, failed = self._build("outcome", values, part), self._rows.failed
+        if failed is not None and (own := failed[part.rows]).any():
+            size = (*outcome.batch_size, 1)
+            flag = masks.spread_over(torch.from_numpy(own), len(size)).expand(size)
+            outcome.set(ROW_FAILED, flag.contiguous().to(self.device))
+        if self._is_init is not None:
+            self._keep_starts(part, self._flag(part, False))
+        return outcome
 
-    def _state(self, values: Iterator[Tensor]) -> TensorDictBase:
-        data = self._schema.state.build(values, self.device)
-        return self._with_objects(data, "state", self._objects.state) if self._objects else data
+    def _build(self, name: str, values: Iterator[Tensor], part: Part) -> TensorDictBase:
+        """The "outcome" or the "state", with the batch's own flags unset."""
+        data: TensorDictBase = getattr(part.schema, name).build(values, self.device)
+        if self._objects:
+            data = self._with_objects(data, name, getattr(self._objects, name), part)
+        for flag in self.added:
+            data.set(flag, self._flag(part, False))
+        return data
 
     def _with_objects(
-        self, data: TensorDictBase, part: str, each: Sequence[Values]
+        self, data: TensorDictBase, name: str, each: Sequence[Values], part: Part
     ) -> TensorDictBase:
-        assert self._objects is not None
-        layout = getattr(self._objects.schema, part)
-        return trees.merged(data, objects.built(layout, each, self.device))
+        if part.objects is None:
+            return data
+        own = [each[row] for row in part.rows]
+        return trees.merged(data, objects.built(getattr(part.objects, name), own, self.device))
 
-    def _uniform_flag(self, value: bool) -> Tensor:
-        return torch.full((*self._schema.outcome.batch_size, 1), value, device=self.device)
+    def _flag(self, part: Part, value: bool) -> Tensor:
+        return torch.full((*part.schema.outcome.batch_size, 1), value, device=self.device)
 
     def _as_flag(self, selection: TensorDictBase) -> Tensor:
         return masks.selected(selection).unsqueeze(-1).to(self.device)
 
-    def _mark_starts(self, state: TensorDictBase, starts: Tensor) -> None:
-        self._is_init = starts
-        state.set(IS_INIT, starts.clone())
+    def _keep_starts(self, part: Part, starts: Tensor) -> None:
+        if part.whole or self._is_init is None:
+            self._is_init = starts
+        else:
+            rows = torch.tensor(part.rows, device=self.device)
+            self._is_init = self._is_init.index_copy(0, rows, starts)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from vecspec.reference.engine.runner import _attribute
 
 if TYPE_CHECKING:
     import torch
+    from numpy.typing import NDArray
     from torch import Tensor
 
     from vecspec.reference.batched.done_groups import Masks
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from vecspec.reference.batched.schema import Schema
 
 GYMNASIUM, TENSORDICT = "Gymnasium", "TensorDict"
-Held = Collection[int]
 _TENSORDICT_METHODS = ("fake_tensordict", "reset", "step", "set_seed", "rand_action")
 
 
@@ -57,7 +57,9 @@ class Rows(Protocol):
     state: list[Tensor]
     """Where every row is now. A reset and a step both leave it up to date."""
     ended: bool
-    """Whether a row ended on the last step."""
+    """Whether any of the rows ended that the last `step` or `recv` returned."""
+    failed: NDArray[Any] | None
+    """If rows are rebuilt after a failure: for each, whether its last step reports that."""
 
     @property
     def objects(self) -> Objects | None:
@@ -65,8 +67,14 @@ class Rows(Protocol):
 
     def reset(self, request: ResetRequest) -> None: ...
 
-    def step(self, given: Given, *, autoreset: bool, held: Held = ()) -> list[Tensor]:
-        """Step, and return the buffers that hold the outcome. That of `held` rows is stale."""
+    def step(self, given: Given, *, autoreset: bool) -> list[Tensor]:
+        """Step, and return the buffers that hold the outcome."""
+
+    def send(self, rows: list[int], given: Given, *, autoreset: bool) -> None:
+        """Begin to step `rows`, which `given` is about."""
+
+    def recv(self, *wanted: Any) -> tuple[list[int], list[Tensor]]:
+        """As `Engine.recv`. Return the rows, and the buffers that hold their outcome."""
 
     def sample(self) -> tuple[list[Tensor], Sequence[Values]]:
         """Random actions, valid until the next call, and those of each row that are objects."""

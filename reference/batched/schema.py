@@ -46,13 +46,21 @@ class Schema:
         paths = frozenset(leaf.path for leaf in self.inputs.leaves() if leaf.path[0] != "next")
         return paths - self.action_paths
 
-    def inputs_among(self, paths: frozenset[Path]) -> list[bool]:
-        """For each input leaf, whether it has one of these paths."""
-        return [leaf.path in paths for leaf in self.inputs.leaves()]
+    @cached_property
+    def input_leaves(self) -> list[Leaf]:
+        return self.inputs.leaves()
+
+    @cached_property
+    def is_action(self) -> list[bool]:
+        """For each input leaf, whether it is an action."""
+        return [leaf.path in self.action_paths for leaf in self.input_leaves]
 
 
-def schema_of_row(env: Any, fake: TensorDictBase) -> Schema:
-    """Read the schema of a TensorDict env from a fake transition that holds only tensors."""
+def schema_of_row(env: Any, fake: TensorDictBase, flags_needed: Sequence[str]) -> Schema:
+    """Read the schema of a TensorDict env from a fake transition that holds only tensors.
+
+    Each done group gets those of the `flags_needed` that it lacks.
+    """
     outcome = fake.get("next")
     outputs = {path for path, _ in trees.leaves(outcome)}
     at_root = {path for path, _ in trees.leaves(fake)}
@@ -65,18 +73,17 @@ def schema_of_row(env: Any, fake: TensorDictBase) -> Schema:
     # A row that both reads and returns a key gets to see what the policy wrote for it.
     preset = [("next", *path) for path in states & outputs]
 
-    def with_done(leaf: Leaf) -> list[Leaf]:
-        union = (*leaf.path[:-1], "done")
-        if leaf.path not in done or union in done:
-            return [leaf]
-        return [leaf, replace(leaf, place=(*leaf.place[:-1], "done"))]
+    def with_flags(leaf: Leaf) -> list[Leaf]:
+        lacking = [name for name in flags_needed if (*leaf.path[:-1], name) not in done]
+        added = [replace(leaf, place=(*leaf.place[:-1], name)) for name in lacking]
+        return [leaf, *added] if leaf.path in done else [leaf]
 
     return Schema(
-        rebuilt(layout_of(outcome), with_done, prune=False),
+        rebuilt(layout_of(outcome), with_flags, prune=False),
         layout_of(trees.only(fake, key_tree([*actions, *states, *preset]))),
         actions,
         _declared(env, "reward_keys", [("reward",)], outputs),
-        done | {(*path[:-1], "done") for path in done},
+        done | {(*path[:-1], name) for path in done for name in flags_needed},
     )
 
 

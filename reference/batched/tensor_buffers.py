@@ -20,29 +20,46 @@ class DeviceBlock:
     tensor: Tensor
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, reduce_tensor(self.tensor)  # type: ignore[no-untyped-call]
+        try:
+            return _reopen, reduce_tensor(self.tensor)  # type: ignore[no-untyped-call]
+        except RuntimeError as error:
+            raise _no_sharing(error) from error
 
 
 def _reopen(rebuild: Callable[..., Tensor], arguments: tuple[Any, ...]) -> DeviceBlock:
-    return DeviceBlock(rebuild(*arguments))
+    try:
+        return DeviceBlock(rebuild(*arguments))
+    except RuntimeError as error:
+        raise _no_sharing(error) from error
 
 
-def _parts(schema: Schema) -> dict[str, list[Leaf]]:
+def _no_sharing(cause: RuntimeError) -> RuntimeError:
+    return RuntimeError(
+        "Rows on a GPU share their buffers with the workers through CUDA IPC, which is not "
+        f"available here ({cause}), as under the cudaMallocAsync allocator. Pass num_workers=0, "
+        "or build the rows on the CPU and pass device='cuda'."
+    )
+
+
+def _parts(schema: Schema, restarts: bool) -> dict[str, list[Leaf]]:
     layouts = {"inputs": schema.inputs, "outcome": schema.outcome, "state": schema.state}
-    return {part: layout.leaves() for part, layout in layouts.items()}
+    parts = {part: layout.leaves() for part, layout in layouts.items()}
+    return {**parts, "before": parts["state"] if restarts else []}
 
 
-def tensor_fields(schema: Schema) -> list[Field]:
+def tensor_fields(schema: Schema, restarts: bool) -> list[Field]:
     """The leaves as plain bytes, since NumPy lacks some of torch's dtypes."""
     return [
         Field((part, index), (leaf.shape.numel() * leaf.dtype.itemsize,), np.dtype(np.uint8), part)
-        for part, leaves in _parts(schema).items()
+        for part, leaves in _parts(schema, restarts).items()
         for index, leaf in enumerate(leaves)
     ]
 
 
-def tensor_views(schema: Schema, memory: Layout, block: Tensor) -> list[list[Tensor]]:
-    """The buffers of the inputs, of the outcome and of the state."""
+def tensor_views(
+    schema: Schema, memory: Layout, block: Tensor, restarts: bool
+) -> list[list[Tensor]]:
+    """The buffers of the inputs, the outcome, the state, and with `restarts` the state before."""
 
     def view(name: tuple[str, int], leaf: Leaf) -> Tensor:
         start = memory.offsets[name]
@@ -50,5 +67,5 @@ def tensor_views(schema: Schema, memory: Layout, block: Tensor) -> list[list[Ten
 
     return [
         [view((part, index), leaf) for index, leaf in enumerate(leaves)]
-        for part, leaves in _parts(schema).items()
+        for part, leaves in _parts(schema, restarts).items()
     ]

@@ -21,7 +21,8 @@ class Description(NamedTuple):
     device: torch.device
 
 
-def describe(env: Any) -> Description:
+def describe(env: Any, *, restarts: bool) -> Description:
+    """A row that `restarts` after a failure needs a flag to report the truncation in."""
     fake = env.fake_tensordict()
     if not trees.is_group(fake) or not trees.is_group(fake.get("next", None)):
         raise TypeError('fake_tensordict() must return a TensorDict with the results under "next".')
@@ -30,7 +31,8 @@ def describe(env: Any) -> Description:
         ragged = frozenset(path for spec in specs for path in _ragged_in(spec, ()))
     else:
         ragged = frozenset(map(as_path, getattr(env, "ragged_keys", ())))
-    whole = schema_of_row(env, objects.with_placeholders(fake, objects.object_paths(fake, ragged)))
+    plain = objects.with_placeholders(fake, objects.object_paths(fake, ragged))
+    whole = schema_of_row(env, plain, ("done", "truncated") if restarts else ("done",))
     device = usable_device(getattr(env, "device", None) or CPU)
     return Description(*objects.split(whole, fake, ragged), device)
 

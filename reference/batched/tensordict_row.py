@@ -1,11 +1,12 @@
 """One TensorDict env, between its buffers."""
 
 import copy
+import enum
 import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 import torch
@@ -26,6 +27,18 @@ from vecspec.reference.batched.tensordict_description import Description, is_tor
 from vecspec.reference.batched.transfer import Link
 from vecspec.reference.engine.infos import snapshot
 
+RowReport = tuple[Values | None, Values | None]
+"""The object leaves of the outcome and of the state. None repeats the ones that came before."""
+
+
+class Progress(enum.IntEnum):
+    """How far a row's step has come. It outlives the row's process."""
+
+    NOT_BEGUN = 0
+    BEGUN = 1
+    ENDED = 2
+    """The outcome is in the buffers, and it ends an episode."""
+
 
 @dataclass(frozen=True)
 class RowBuffers:
@@ -34,6 +47,9 @@ class RowBuffers:
     inputs: list[Tensor]
     outcome: list[Tensor]
     state: list[Tensor]
+    before: list[Tensor]
+    """The state before the step, if the row is rebuilt when it fails."""
+    progress: NDArray[Any]
 
 
 class _Results:
@@ -113,7 +129,6 @@ class TensorDictRow:
         self._outcome = _Results(schema.outcome, schema, valueless)
         self._state = _Results(schema.state, schema, valueless)
         self._in_state = [leaf.path not in schema.reward_paths for leaf in self._outcome.leaves]
-        self._is_action = schema.inputs_among(schema.action_paths)
         masks = self._groups.leaves
         self._deciding = {
             i: self._outcome.flags[masks[i].place[:-1]]["done"] for i in self._groups.deciding
@@ -127,31 +142,72 @@ class TensorDictRow:
         self._spent = key_tree(["next", *(used - kept)])
         self._known = {*used, *kept, *schema.done_paths}
         self._object_paths = others.observation_paths | others.state_paths | others.reward_paths
-        self.objects: tuple[Values, Values] | None = None
-        """The object leaves of the last outcome and of the state."""
+        self.report: RowReport | None = None
         self._last: TensorDictBase | None = None
         self._restored: TensorDictBase | None = None
 
-    def step(self, autoreset: bool, given_objects: Values) -> bool:
-        """Step, and say whether the episode ended."""
+    def step(self, autoreset: bool, given_objects: Values) -> None:
+        if self._buffers.before:
+            self._begin()
         given = trees.merged(trees.without(self._current()), self._inputs(given_objects))
         result = self._env.step(given)
         outcome = result.get("next", None) if trees.is_group(result) else result
         values = self._outcome.read(outcome, "step")
         if self._objects.outcome:
             found = self._objects_in(outcome, "step")
-            self.objects = found, self._objects.state_of(found)
+            self.report = found, None
         self._link.collect(self._buffers.outcome, values)
         self._link.collect(self._buffers.state, list(compress(values, self._in_state)))
         self._keep(outcome, trees.without(given, self._spent))
 
-        ended = any(bool(values[index].any()) for index in self._deciding.values())
-        if ended and autoreset:
+        if not any(bool(values[index].any()) for index in self._deciding.values()):
+            return
+        self._note(Progress.ENDED)
+        if autoreset:
             masks: Masks = [None] * len(self._groups.leaves)
             for mask, index in self._deciding.items():
                 masks[mask] = values[index].to(CPU, torch.bool, copy=True)
             self._restart(self._groups.spread(masks), None, {})
-        return ended
+
+    def report_loss(self, autoreset: bool) -> None:
+        """In place of a step, truncate the episode of the env that this one replaces."""
+        self._begin()
+        buffers, link, leaves = self._buffers, self._link, self._outcome.leaves
+        # If only the reset after an ending failed, that ending stands, as far as it is in buffers.
+        if buffers.progress == Progress.ENDED and not self._objects.outcome:
+            values = link.deliver(buffers.outcome)
+        else:
+            before = iter(link.deliver(buffers.before))
+            values = [
+                next(before) if kept else torch.zeros(leaf.shape, dtype=leaf.dtype)
+                for leaf, kept in zip(leaves, self._in_state, strict=True)
+            ]
+            for index in chain.from_iterable(map(dict.values, self._outcome.flags.values())):
+                values[index].zero_()
+        for flags in self._outcome.flags.values():
+            done, truncated = values[flags["done"]], values[flags["truncated"]]
+            truncated.logical_or_(done.logical_not())
+            done.fill_(1)
+        link.collect(buffers.outcome, values)
+        self._note(Progress.ENDED)
+        self._restart(None, None, {})
+        if self.report is not None:
+            self.report = None, self.report[1] if autoreset else None
+        if not autoreset:
+            link.collect(buffers.state, list(compress(values, self._in_state)))
+
+    def selects_all(self, masks: Masks | None) -> bool:
+        return masks is None or self._groups.selects_all(masks)
+
+    def _begin(self) -> None:
+        if self._buffers.progress == Progress.NOT_BEGUN:
+            self._link.collect(self._buffers.before, self._buffers.state)
+            self._note(Progress.BEGUN)
+
+    def _note(self, progress: Progress) -> None:
+        if self._buffers.before:  # Whoever takes over must find the copies finished.
+            self._link.release()
+        self._buffers.progress[...] = progress
 
     def reset(
         self,
@@ -160,6 +216,7 @@ class TensorDictRow:
         options: dict[str, Any] | None,
         given_objects: Values,
     ) -> None:
+        self.report = None
         if seed is not None:
             self._env.set_seed(seed)
         keywords = {} if options is None else {"options": options}
@@ -182,7 +239,7 @@ class TensorDictRow:
         pairs = zip(layout.gather(drawn), layout.leaves(), strict=True)
         values = [conformed(value, leaf, "random action") for value, leaf in pairs]
         values = [torch.zeros_like(it, device=CPU) if it.is_meta else it for it in values]
-        self._link.collect(list(compress(self._buffers.inputs, self._is_action)), values)
+        self._link.collect(list(compress(self._buffers.inputs, self._schema.is_action)), values)
         return [*map(objects.packed, self._objects.schema.actions.gather(drawn))]
 
     def save(self) -> dict[str, Any]:
@@ -200,7 +257,7 @@ class TensorDictRow:
         states = (saved["state_dict"], *saved["below"])
         for layer, state in zip(_layers(self._env), states, strict=True):
             layer.load_state_dict(copy.deepcopy(state))
-        self._last, self._restored, self.objects = None, saved.get("hidden"), None
+        self._last, self._restored, self.report = None, saved.get("hidden"), None
 
     def _restart(
         self, masks: Masks | None, given: TensorDictBase | None, keywords: dict[str, Any]
@@ -213,7 +270,7 @@ class TensorDictRow:
             if is_torchrl(env) and not (self._has_root_flag and RESET in trees.entries(chosen)):
                 # Given nested masks, TorchRL's reset() drops what lies outside their groups.
                 reset = env._reset
-        if masks is None or self._groups.selects_all(masks) or self._device.type == "meta":
+        if masks is None or self.selects_all(masks) or self._device.type == "meta":
             result = reset(given, **keywords)
             values = self._state.read(result, "reset")
             self._keep(result, None)
@@ -232,8 +289,8 @@ class TensorDictRow:
                 state = trees.merged(state, restarted(before, after, selection))
             self._keep(state, trees.merged(self._current(), trees.without(result, self._spent)))
         if self._objects.outcome:
-            outcome = self.objects[0] if self.objects else self._objects.outcome
-            self.objects = outcome, self._objects_in(self._last, "reset")
+            outcome = self.report[0] if self.report else None
+            self.report = outcome, self._objects_in(self._last, "reset")
         self._link.collect(self._buffers.state, values)
 
     def _objects_in(self, data: Any, call: str) -> Values:

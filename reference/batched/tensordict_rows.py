@@ -10,10 +10,15 @@ from torch import Tensor
 
 from vecspec.reference.batched import streams
 from vecspec.reference.batched.objects import Objects, Values
-from vecspec.reference.batched.rows import Given, Held, ResetRequest
-from vecspec.reference.batched.schema import schema_of_batch
+from vecspec.reference.batched.rows import Given, ResetRequest, selects_any
+from vecspec.reference.batched.schema import by_row, schema_of_batch
 from vecspec.reference.batched.streams import CPU
-from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_fields, tensor_views
+from vecspec.reference.batched.tensor_buffers import (
+    DeviceBlock,
+    tensor_fields,
+    tensor_views,
+)
+from vecspec.reference.batched.tensordict_row import Progress
 from vecspec.reference.batched.tensordict_runner import Plan, Report, TensorDictRunner
 from vecspec.reference.batched.transfer import link_between
 from vecspec.reference.engine.batch import Engine
@@ -31,9 +36,8 @@ class TensorDictRows:
     ) -> None:
         self._engine, self._generator = engine, generator
         engine.become(TensorDictRunner)
-        schemas, objects, devices = zip(
-            *chain.from_iterable(engine.prepare("describe")), strict=True
-        )
+        described = chain.from_iterable(engine.prepare("describe", engine.restarts))
+        schemas, objects, devices = zip(*described, strict=True)
         self.objects = Objects.of(objects)
         self.devices: list[torch.device] = list(devices)
         self.schema = schema = schema_of_batch(schemas)
@@ -46,15 +50,16 @@ class TensorDictRows:
         resident = mixed is None and streams.streams_for(devices[0]) is not None
         self.buffer_device = devices[0] if resident else CPU
 
-        fields = tensor_fields(schema)
+        fields = tensor_fields(schema, engine.restarts)
         width = engine.num_rows if schema.inputs.dense else 1
         signals = [
             Field("given", (len(schema.inputs.leaves()), width, 1), np.dtype(bool), INPUTS),
-            Field("ended", (engine.num_rows,), np.dtype(bool)),
+            Field("progress", (engine.num_rows,), np.dtype(np.uint8)),
+            Field("failed", (engine.num_rows,), np.dtype(bool)),
         ]
         buffers = engine.allocate(signals if resident else signals + fields)
-        self._given, self._ended = buffers["given"][..., 0].T, buffers["ended"]
-        self.ended = False
+        self._given, self._progress = buffers["given"][..., 0].T, buffers["progress"]
+        self.ended, self.failed = False, buffers["failed"] if engine.restarts else None
         if resident:
             memory = Layout(fields)
             block = torch.empty(memory.nbytes, dtype=torch.uint8, device=self.buffer_device)
@@ -64,12 +69,12 @@ class TensorDictRows:
             link.release()
         else:
             memory, block = buffers.layout, torch.from_numpy(buffers.bytes)
-        self.inputs, self._outcome, self.state = tensor_views(schema, memory, block)
-        self._is_action = schema.inputs_among(schema.action_paths)
-        valueless = (batch_device or devices[0]).type == "meta"
-        engine.prepare(
-            "bind", Plan(schema, memory, DeviceBlock(block) if resident else None, valueless)
+        self.inputs, self._outcome, self.state, _ = tensor_views(
+            schema, memory, block, engine.restarts
         )
+        valueless = (batch_device or devices[0]).type == "meta"
+        shared = DeviceBlock(block) if resident else None
+        engine.prepare("bind", Plan(schema, memory, shared, valueless, engine.restarts))
 
     def reset(self, request: ResetRequest) -> None:
         self._given[:] = request.given.marks
@@ -78,25 +83,54 @@ class TensorDictRows:
             None if row is None else [None if mask is None else mask.numpy() for mask in row]
             for row in request.masks
         ]
+        pairs = zip(request.masks, request.seeds, strict=True)
+        self._engine.note_seeds([seed if selects_any(masks) else None for masks, seed in pairs])
         objects = request.given.objects or [[]] * len(arrays)
         per_row = (arrays, request.seeds, request.options, objects)
         self._keep(self._engine.reset("reset", per_row=per_row, every_row=request.every_row))
 
-    def step(self, given: Given, *, autoreset: bool, held: Held = ()) -> list[Tensor]:
+    def step(self, given: Given, *, autoreset: bool) -> list[Tensor]:
         self._given[:] = given.marks
+        self._clear(slice(None))
         if given.objects:
-            self._keep(self._engine.step("step", autoreset, held, per_row=(given.objects,)))
+            self._keep(self._engine.step("step", autoreset, per_row=(given.objects,)))
         else:
-            self._engine.step(Command.of("step", autoreset, held) if held else _STEPS[autoreset])
-        self.ended = bool(self._ended.any())
+            self._engine.step(_STEPS[autoreset])
+        self.ended = bool(self._progress.max() == Progress.ENDED)
         return self._outcome
+
+    def send(self, rows: list[int], given: Given, *, autoreset: bool) -> None:
+        inputs = self.schema.inputs
+        if inputs.dense:
+            self._given[rows] = given.marks
+        else:
+            leaves = by_row(inputs, range(self._given.shape[1]), rows)
+            self._given[0, list(chain.from_iterable(leaves))] = given.marks
+        self._clear(rows)
+        if given.objects:
+            self._engine.send(rows, "step", autoreset, per_row=(given.objects,))
+        else:
+            self._engine.send(rows, _STEPS[autoreset])
+
+    def recv(self, *wanted: Any) -> tuple[list[int], list[Tensor]]:
+        reports = self._engine.recv(*wanted)
+        self._keep(reports.values())
+        rows = list(reports)
+        self.ended = bool(self._progress[rows].max() == Progress.ENDED)
+        return rows, self._outcome
+
+    def _clear(self, rows: slice | list[int]) -> None:
+        self._progress[rows] = Progress.NOT_BEGUN
+        if self.failed is not None:
+            self.failed[rows] = False
 
     def sample(self) -> tuple[list[Tensor], Sequence[Values]]:
         seeds = self._generator.integers(2**63, size=self._engine.num_rows).tolist()
         objects = list(chain.from_iterable(self._engine.run("sample", per_row=(seeds,))))
-        return list(compress(self.inputs, self._is_action)), objects
+        return list(compress(self.inputs, self.schema.is_action)), objects
 
     def set_seeds(self, seeds: Sequence[int | None]) -> None:
+        self._engine.note_seeds(seeds)
         self._engine.run("set_seeds", per_row=(seeds,))
 
     def save(self) -> list[Any]:
@@ -110,7 +144,11 @@ class TensorDictRows:
         return []
 
     def _keep(self, reports: Iterable[Report]) -> None:
-        if self.objects:
-            for report in filter(None, reports):
-                for row, (outcome, state) in report.items():
-                    self.objects.outcome[row], self.objects.state[row] = outcome, state
+        if not (objects := self.objects):
+            return
+        for report in filter(None, reports):
+            for row, (outcome, state) in report.items():
+                if outcome is None:  # The row was rebuilt, and only we have its last state.
+                    outcome = objects.rows[row].outcome_of(objects.state[row])
+                objects.outcome[row] = outcome
+                objects.state[row] = objects.rows[row].state_of(outcome) if state is None else state

@@ -9,17 +9,16 @@ import torch
 from numpy.typing import NDArray
 
 from vecspec.reference.batched.objects import Values
-from vecspec.reference.batched.rows import Held, selects_any
+from vecspec.reference.batched.rows import selects_any
 from vecspec.reference.batched.schema import Schema, by_row
 from vecspec.reference.batched.tensor_buffers import DeviceBlock, tensor_views
 from vecspec.reference.batched.tensordict_description import Description, describe
-from vecspec.reference.batched.tensordict_row import RowBuffers, TensorDictRow
+from vecspec.reference.batched.tensordict_row import RowBuffers, RowReport, TensorDictRow
 from vecspec.reference.batched.transfer import link_between
 from vecspec.reference.engine.memory import Layout
 from vecspec.reference.engine.runner import Runner
 
-Report = dict[int, tuple[Values, Values]] | None
-"""The object leaves of the outcome and of the state, for the rows that have any."""
+Report = dict[int, RowReport] | None
 
 
 @contextmanager
@@ -38,32 +37,49 @@ class Plan:
     device_block: DeviceBlock | None
     valueless: bool
     """Whether the batch is on the ``meta`` device, so that rows need not return values."""
+    restarts: bool
 
 
 class TensorDictRunner(Runner):
     """Steps TensorDict envs into the buffers."""
 
-    def describe(self) -> list[Description]:
-        self._described = [describe(env) for _, env in self.each()]
+    def describe(self, restarts: bool) -> list[Description]:
+        self._described = [describe(env, restarts=restarts) for _, env in self.each()]
         return self._described
 
     def bind(self, plan: Plan) -> None:
         shared, batch = plan.device_block, plan.schema
         block = torch.from_numpy(self.buffers.bytes) if shared is None else shared.tensor
-        inputs, outcome, state = tensor_views(batch, plan.memory, block)
+        inputs, outcome, state, before = tensor_views(batch, plan.memory, block, plan.restarts)
         shares = zip(
             by_row(batch.inputs, list(self.buffers["given"]), self.rows),
             by_row(batch.inputs, inputs, self.rows),
             by_row(batch.outcome, outcome, self.rows),
             by_row(batch.state, state, self.rows),
+            by_row(batch.state, before, self.rows) if before else [[]] * len(self.rows),
+            [self.buffers["progress"][row, ...] for row in self.rows],
             strict=True,
         )
-        self._ended = self.buffers["ended"]
+        self._failed, self._valueless = self.buffers["failed"], plan.valueless
         self._links = {it.device: link_between(block.device, it.device) for it in self._described}
-        self._members = [
-            TensorDictRow(env, own, RowBuffers(*share), self._links[own.device], plan.valueless)
-            for (_, env), own, share in zip(self.each(), self._described, shares, strict=True)
-        ]
+        self._shares = [RowBuffers(*share) for share in shares]
+        self._members = [self._member(row) for row, _ in self.each()]
+
+    def _member(self, row: int) -> TensorDictRow:
+        index = row - self.rows.start
+        own = self._described[index]
+        link = self._links[own.device]
+        return TensorDictRow(self.envs[index], own, self._shares[index], link, self._valueless)
+
+    def narrow(self, index: int) -> None:
+        self._members = [self._members[index]]
+
+    @_in_plain_mode()
+    def revive(self, row: int, seed: int | None) -> None:
+        """The command that reports the loss resets the row, so no first state has to be kept."""
+        self._members[row - self.rows.start] = self._member(row)
+        if seed is not None:
+            self.envs[row - self.rows.start].set_seed(seed)
 
     @_in_plain_mode()
     def reset(
@@ -73,19 +89,31 @@ class TensorDictRunner(Runner):
         options: Sequence[dict[str, Any] | None],
         objects: Sequence[Values],
     ) -> Report:
-        requests = zip(self._each_member(), arrays, seeds, options, objects, strict=True)
-        for member, own, seed, keywords, given in requests:
+        report = {}
+        requests = zip(self._each_member(), self.rows, arrays, seeds, options, objects, strict=True)
+        for member, row, own, seed, keywords, given in requests:
             masks = None if own is None else [it if it is None else torch.tensor(it) for it in own]
-            if selects_any(masks):
+            # Part of a rebuilt row has nothing to go on from, so its next step restarts all of it.
+            if selects_any(masks) and (row not in self.lost or member.selects_all(masks)):
                 member.reset(masks, seed, keywords, given)
-        return self._report()
+                self.lost.discard(row)
+                report[row] = member.report
+        return {row: it for row, it in report.items() if it is not None} or None
 
     @_in_plain_mode()
-    def step(self, autoreset: bool, held: Held = (), objects: Sequence[Values] = ()) -> Report:
+    def step(self, autoreset: bool, objects: Sequence[Values] = ()) -> Report:
+        report = {}
         each = objects or [[]] * len(self.rows)
         for member, row, own in zip(self._each_member(), self.rows, each, strict=True):
-            self._ended[row] = row not in held and member.step(autoreset, own)
-        return self._report() if objects else None
+            if row in self.lost:
+                self._failed[row] = True
+                member.report_loss(autoreset)
+                self.lost.remove(row)
+            else:
+                member.step(autoreset, own)
+            if member.report is not None:
+                report[row] = member.report
+        return report or None
 
     @_in_plain_mode()
     def sample(self, seeds: Sequence[int]) -> list[Values]:
@@ -98,21 +126,21 @@ class TensorDictRunner(Runner):
                 env.set_seed(seed)
 
     def save(self) -> list[Any]:
-        return [member.save() for member in self._each_member()]
+        pairs = zip(self._each_member(), self.rows, strict=True)
+        return [
+            member.save() | ({"lost": True} if row in self.lost else {}) for member, row in pairs
+        ]
 
     @_in_plain_mode()
     def restore(self, saved: Sequence[Any]) -> None:
-        for member, own in zip(self._each_member(), saved, strict=True):
+        for member, row, own in zip(self._each_member(), self.rows, saved, strict=True):
             member.restore(own)
+            (self.lost.add if own.get("lost") else self.lost.discard)(row)
 
     def close(self) -> None:
         # A handle to the caller's GPU memory has to go before the caller frees that memory.
-        self._members = []
+        self._members, self._shares = [], []
         super().close()
-
-    def _report(self) -> Report:
-        pairs = zip(self.rows, self._members, strict=True)
-        return {row: it.objects for row, it in pairs if it.objects is not None and it.objects[0]}
 
     def _each_member(self) -> Iterator[TensorDictRow]:
         """Each row, and then a wait for this process's own copies: its answer announces them."""

@@ -82,8 +82,8 @@ class TorchRLEnv(EnvBase):  # type: ignore[misc]
             self._rebuild()
 
     def _rebuild(self) -> None:
-        self.is_closed = True
-        self._batched._rebuild(self._kwargs)
+        self.close()
+        self._batched._build(self._kwargs)
         self._describe()
 
     def _row_ids(self) -> Sequence[int]:

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import torch
 from tensordict import TensorDict
 from torchrl import data as specs
 from torchrl._utils import seed_generator
 from torchrl.envs import EnvBase, TransformedEnv
 
+from vecspec.reference.batched import masks
 from vecspec.reference.batched.gymnasium_rows import GymnasiumRows
-from vecspec.reference.batched.keys import RESET
 
 if TYPE_CHECKING:
     from vecspec.reference.batched.env import BatchedEnv
@@ -64,9 +63,10 @@ def set_seeds(env: "BatchedEnv", rows: Sequence[int], seed: int, static: bool) -
         # As TorchRL's wrapper does, so that the next reset gives the episode that it gives there.
         if len(rows) < len(seeds):
             allow_masks(env)
-        mask = torch.tensor([seed is not None for seed in seeds])
-        env.reset(TensorDict({RESET: mask}, env.batch_size), seed=seeds)
-    elif not one_by_one:
+        env.reset(masks.of_rows(TensorDict(batch_size=env.batch_size), rows), seed=seeds)
+        return seed
+    env._engine.note_seeds(seeds)
+    if not one_by_one:
         env._apply(partial(_set_seed, static=static), seeds)
     return seed
 

@@ -9,7 +9,6 @@ from tensordict import TensorDictBase
 
 from vecspec.reference.batched import masks, torchrl_rows, trees
 from vecspec.reference.batched.interface import Seed
-from vecspec.reference.batched.keys import RESET
 from vecspec.reference.engine.gym_rows import row_seeds
 
 if TYPE_CHECKING:
@@ -50,30 +49,24 @@ class View:
         size = torch.Size((len(self.rows), *env.batch_size[1:]))
         given = trees.moved(trees.group({}, size, None) if given is None else given, env.device)
         if trees.only(given, env._masks).is_empty():
-            given = trees.merged(
-                given, _root_mask(torch.ones(size, dtype=torch.bool, device=env.device))
-            )
+            given = trees.merged(given, masks.of_rows(given, range(len(self.rows))))
         seeds = row_seeds(seed, len(self.rows), env._seed_stride)
-        state = env._reset(self.padded(given), self._spread(seeds), self._spread(options))
+        state = env._reset(self._padded(given), self._spread(seeds), self._spread(options))
         taken: TensorDictBase = trees.taken(state, self.rows)
         return taken
 
-    def padded(self, given: TensorDictBase) -> TensorDictBase:
+    def _padded(self, given: TensorDictBase) -> TensorDictBase:
         """`given` among entries for the other rows, whose masks select nothing."""
         env, positions = self._env, self._spread(range(len(self.rows)))
-        others = torch.ones(env.batch_size, dtype=torch.bool, device=env.device)
-        others[self.rows] = False
+        whole = trees.group({}, env.batch_size, env.device)
         if env._rows.schema.inputs.dense:
             repeated = trees.taken(given, [at or 0 for at in positions])
-            return masks.zeroed(repeated, env._masks, _root_mask(others))
-        own, nothing = trees.members(given, 0, given.batch_size), _root_mask(~others)
+            others = [row for row, at in enumerate(positions) if at is None]
+            return masks.zeroed(repeated, env._masks, masks.of_rows(whole, others))
+        own, nothing = trees.members(given, 0, given.batch_size), masks.of_rows(whole, [])
         parts = [nothing[row] if at is None else own[at] for row, at in enumerate(positions)]
         return trees.lazy_stack(parts, 0)
 
     def _spread(self, items: Sequence[T]) -> list[T | None]:
         by_row = dict(zip(self.rows, items, strict=True))
         return [by_row.get(row) for row in range(self._env.batch_size[0])]
-
-
-def _root_mask(mask: torch.Tensor) -> TensorDictBase:
-    return trees.group({RESET: mask}, mask.shape, mask.device)
