@@ -6,7 +6,6 @@ from vecspec.spec.bench import Profile
 
 SLOW_SECONDS = 0.5
 """A subject that takes longer than this to start three rows has the trait `slow_start`."""
-EVERYTHING = "--trait slow_start=false"
 
 # Row 32 is the first beyond a 32-bit mask, and row 10 the first that sorts wrongly as text.
 _WIDE, _NARROW = 33, 11
@@ -34,4 +33,4 @@ class Budget:
         """Why a batch of this width is left out; empty if it is not."""
         if self.widest is None or width <= self.widest:
             return ""
-        return f"batches of over {self.widest} rows are costly and were left out: pass {EVERYTHING}"
+        return f"batches of over {self.widest} rows were left out: pass --trait slow_start=false"

@@ -12,6 +12,7 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,6 +43,7 @@ class Leaf:
     """A value of the space, as a pure function of a 64-bit key."""
 
 
+@lru_cache(4096)  # the model draws each value that a probe does
 def _numbers(key: int, count: int) -> tuple[int, ...]:
     """Well-mixed 64-bit numbers; far cheaper than starting a generator for each value."""
     data = hashlib.shake_128(key.to_bytes(8)).digest(8 * count)

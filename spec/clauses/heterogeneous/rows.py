@@ -9,6 +9,7 @@ from vecspec.spec.bench import Bench
 from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
+from vecspec.spec.clauses.nested_keys.declarations import declared_on
 from vecspec.spec.clauses.witnesses import tour
 from vecspec.spec.closed import masks, neighbours, runs, single_env, streams
 from vecspec.spec.closed.lab import Lab
@@ -19,7 +20,6 @@ from vecspec.spec.compare import batched_problem
 from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.program import Program, Reset, counters, program, steps
-from vecspec.spec.subject import HasSpaces
 from vecspec.spec.traits import Seeding
 from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
@@ -118,16 +118,11 @@ class DeclaredSpacesCoverEveryRow:
             if tried and Situation.CONSTRUCTION in tried.situations:
                 bench.required = True  # refused
             elif tried and tried.finished:
-                with bench.open(witness.probes) as run:
-                    if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
-                        raise Unsupported("no Gymnasium spaces are declared")
-                    with bench.rig.calling("reading the spaces"):
-                        declared = run.subject.spaces()
-                    first, second = map(space_of, pair)
-                    whole = declared.action
-                    alike = whole is None or not batched_problem(first, whole, len(run.probes))
-                    message = f"Row 1 acts in {second}, and only {first} is declared."
-                    bench.require(not (alike and declared.single_action == first), message)
+                declared, (first, second) = declared_on(bench, tried.probes), map(space_of, pair)
+                whole = declared.action
+                alike = whole is None or not batched_problem(first, whole, tried.width)
+                message = f"Row 1 has the action space {second}, and only {first} is declared."
+                bench.require(not (alike and declared.single_action == first), message)
 
 
 @clause("heterogeneous/any-width-is-accepted", SHOULD)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from vecspec.spec.bench import Bench, Run
 from vecspec.spec.blame import Channel
@@ -16,6 +16,7 @@ from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect
 from vecspec.spec.closed.relation import audited
 from vecspec.spec.compare import batched_problem, outside
+from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.subject import DeclaredSpaces, HasSpaces
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
@@ -27,11 +28,12 @@ _LAYOUTS: tuple[tuple[Layout, Layout], ...] = (
 )
 
 
-def _declared(bench: Bench, run: Run) -> DeclaredSpaces:
-    if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
-        raise Unsupported("no Gymnasium spaces are declared")
-    with bench.rig.calling("reading the spaces"):
-        return run.subject.spaces()
+def declared_on(bench: Bench, probes: Sequence[Probe]) -> DeclaredSpaces:
+    with bench.open(probes) as run:
+        if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
+            raise Unsupported("no Gymnasium spaces are declared")
+        with bench.rig.calling("reading the spaces"):
+            return run.subject.spaces()
 
 
 def _each_run(bench: Bench) -> Iterator[tuple[Run, DeclaredSpaces]]:
@@ -39,8 +41,7 @@ def _each_run(bench: Bench) -> Iterator[tuple[Run, DeclaredSpaces]]:
     for observation, action in _LAYOUTS:
         run = bench.run(on_layouts(observation, action))
         if run and run.finished:
-            with bench.open(run.probes) as unused:
-                declared = _declared(bench, unused)
+            declared = declared_on(bench, run.probes)
             bench.lines = run.lines
             yield run, declared
     if not bench.required:

@@ -53,16 +53,10 @@ class InstancesAreIndependent:
             first.check_kept(first.records)
             for run, control in ((first, alone[0]), (second, alone[1])):
                 bench.lines = run.lines
-                new = [
-                    s
-                    for channel, s in run.judge.divergences.items()
-                    if channel not in control.judge.divergences
-                ]
-                for found in new:
-                    where = (
-                        f"With a second instance in use between the calls, at call {found.tick + 1}"
-                    )
-                    bench.fail(f"{where}: {found.message}.")
+                for channel, found in run.judge.divergences.items():
+                    if channel not in control.judge.divergences:
+                        where = f"between the calls, at call {found.tick + 1}"
+                        bench.fail(f"With a second instance in use {where}: {found.message}.")
                 bench.required = True
 
     @closed(Basis.EXACT, needs.CLOSED)
