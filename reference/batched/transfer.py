@@ -186,10 +186,10 @@ def _slots(block: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
 def _host_clone(source: Tensor) -> Tensor:
     if source.numel() < _THREADED_COPY:
         return source.clone()
+    if not source.is_contiguous():
+        return source.contiguous()
     # NumPy's allocator reuses a freed block, where torch's aligned one often faults in new pages.
-    return (
-        torch.from_numpy(_bytes(source.contiguous()).copy()).view(source.dtype).view(source.shape)
-    )
+    return torch.from_numpy(_bytes(source).copy()).view(source.dtype).view(source.shape)
 
 
 def _host_copy(target: Tensor, source: Tensor) -> None:

@@ -5,6 +5,7 @@ than a cheap env's step. These functions handle lazy stacks at any depth.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, TypeGuard
 
 import torch
@@ -196,32 +197,45 @@ def taken(data: Any, rows: Sequence[int]) -> Any:
     return group(table, torch.Size((len(rows), *data.batch_size[1:])), data.device)
 
 
-def joined(parts: Sequence[TensorDictBase]) -> TensorDictBase:
-    """The rows of each part in turn: dense if all are alike, and else a lazy stack."""
+def joined(parts: Sequence[TensorDictBase], *, alternate: bool = False) -> TensorDictBase:
+    """The rows of each part in turn: dense if all are alike, and else a lazy stack.
+
+    With `alternate`, part i gives the rows ``i::len(parts)``.
+    """
     try:
-        dense: TensorDictBase = _joined(parts)
+        dense: TensorDictBase = _joined(parts, alternate)
     except _Unlike:
-        return lazy_stack([row for it in parts for row in members(it, 0, it.batch_size)], 0)
+        return lazy_stack(_rows([members(it, 0, it.batch_size) for it in parts], alternate), 0)
     return dense
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _rows(parts: Sequence[Sequence[Any]], alternate: bool) -> list[Any]:
+    runs = zip_longest(*parts) if alternate else parts
+    return [row for run in runs for row in run if row is not None]
+
+
+def _joined(parts: Sequence[Any], alternate: bool) -> Any:
     first = parts[0]
     if any(type(part) is not type(first) or part.shape[1:] != first.shape[1:] for part in parts):
         raise _Unlike
     if isinstance(first, Tensor):
         if any(part.dtype != first.dtype for part in parts):
             raise _Unlike
-        return torch.cat(list(parts))
+        if not alternate:
+            return torch.cat(list(parts))
+        whole = first.new_empty(sum(map(len, parts)), *first.shape[1:])
+        for index, part in enumerate(parts):
+            whole[index :: len(parts)] = part
+        return whole
     if not is_group(first):
-        return stack_of([row for part in parts for row in part.unbind(0)])
+        return stack_of(_rows([part.unbind(0) for part in parts], alternate))
     if is_lazy(first):
         if any(part.stack_dim != first.stack_dim or not part.stack_dim for part in parts):
             raise _Unlike
         columns = zip(*(part.tensordicts for part in parts), strict=True)
-        return lazy_stack([_joined(column) for column in columns], first.stack_dim)
+        return lazy_stack([_joined(column, alternate) for column in columns], first.stack_dim)
     tables = _alike(parts)
-    table = {name: _joined([table[name] for table in tables]) for name in tables[0]}
+    table = {name: _joined([table[name] for table in tables], alternate) for name in tables[0]}
     return group(table, torch.Size((sum(map(len, parts)), *first.batch_size[1:])), first.device)
 
 
