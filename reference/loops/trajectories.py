@@ -80,7 +80,7 @@ def _pick_objects(node: Any, index: tuple[torch.Tensor, ...], mask: torch.Tensor
     if mask.ndim:
         picked = zip(zip(*index, strict=True), mask, strict=True)
         return torch.stack([_pick_objects(node, at, real) for at, real in picked])
-    frame = node[tuple(int(at) for at in index)]
+    frame = node[tuple(int(at) for at in index)] if index else node
     return (
         frame
         if mask
@@ -96,17 +96,24 @@ def _pick_lazy(
         parts = [_pick(part, index, mask) for part in stack.tensordicts]
         return LazyStackedTensorDict(*parts, stack_dim=across - len(index) + mask.ndim)
     if across == time_dim:
-        return _pick(_dense_in_time(stack), index, mask)
-    # A trajectory stays in one row, so it has that row's keys and shapes.
-    if mask.ndim == 1:
+        dense = stack_steps(stack.tensordicts)
+        if not (isinstance(dense, LazyStackedTensorDict) and dense.stack_dim == across):
+            return _pick(dense, index, mask)
+        if mask.ndim == 1:
+            return _pick_ragged(stack, index, mask)
+    elif mask.ndim == 1:
+        # A trajectory stays in one row, so it has that row's keys and shapes.
         row = stack.tensordicts[int(index[across][0])]
         return _pick(row, index[:across] + index[across + 1 :], mask)
     trajectories = zip(zip(*index, strict=True), mask, strict=True)
     return LazyStackedTensorDict(*(_pick(stack, at, real) for at, real in trajectories))
 
 
-def _dense_in_time(stack: LazyStackedTensorDict) -> TensorDictBase:
-    dense = stack_steps(stack.tensordicts)
-    if isinstance(dense, LazyStackedTensorDict) and dense.stack_dim == stack.stack_dim:
-        raise ValueError("A leaf changes its shape from step to step, so it cannot be padded.")
-    return dense
+def _pick_ragged(
+    stack: LazyStackedTensorDict, index: tuple[torch.Tensor, ...], mask: torch.Tensor
+) -> Any:
+    """One trajectory whose steps differ in shapes. A padding frame has the shapes of the first."""
+    frames = zip(zip(*index, strict=True), mask, strict=True)
+    return LazyStackedTensorDict(
+        *(_pick(stack.tensordicts[int(at[-1])], at[:-1], real) for at, real in frames)
+    )

@@ -70,12 +70,15 @@ def test_objects_are_padded_with_none():
     assert split_trajectories(batch)["word"] == [["a", None], ["b", "c"]]
 
 
-def test_a_leaf_that_grows_is_kept_exactly_and_cannot_be_padded():
-    steps = [frames([0]).set("queue", torch.ones(1, size)) for size in (1, 2)]
+def test_a_leaf_that_grows_is_kept_exactly_also_when_it_is_padded():
+    sizes = zip((0, 1, 1), (1, 2, 3), strict=True)
+    steps = [frames([id_]).set("queue", torch.ones(1, size)) for id_, size in sizes]
     batch = stack_steps(steps)
-    assert [step["queue"].shape for step in batch.unbind(1)] == [(1, 1), (1, 2)]
-    with pytest.raises(ValueError, match="changes its shape"):
-        split_trajectories(batch)
+    assert [step["queue"].shape for step in batch.unbind(1)] == [(1, 1), (1, 2), (1, 3)]
+    split = split_trajectories(batch)
+    queues = [[step["queue"].tolist() for step in each] for each in split]
+    assert queues == [[[1], [0]], [[1, 1], [1, 1, 1]]]
+    assert flat(split[MASK]) == [[1, 0], [1, 1]]
 
 
 def test_a_batch_without_time_or_without_ids_and_flags_is_refused():
