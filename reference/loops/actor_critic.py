@@ -10,6 +10,7 @@ from tensordict import TensorDict, TensorDictBase
 
 from vecspec.reference.batched.keys import Key
 from vecspec.reference.batched.model_env import BURNIN
+from vecspec.reference.batched.results import ROW_FAILED
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.loops.endings import Endings, spread
 from vecspec.reference.loops.env_protocol import LoopEnv
@@ -39,8 +40,8 @@ def env_loop(
     the value of the next observation, which for a row that ended is the true final one, under the
     state from before the reset. Both values keep the shape that the model gives them.
 
-    Where some steps may be no transition, as when a row spends one on its autoreset, "valid" says
-    which are. The others have no gradient.
+    Where some steps may be no transition, since a row spends one on its autoreset or fails in it,
+    "valid" says which are. The others have no gradient.
 
     Args:
         env: a real or model-based env, or a Gymnasium `VectorEnv`, with one action. It is reset on
@@ -144,8 +145,12 @@ class _Loop(Generator[TensorDictBase, int, None]):
         transition, self._current = self._env.step_and_maybe_reset(current)
         ended = self._endings.ended(transition.get("next"))
         self._just_reset = torch.from_numpy(ended if real is None else ended | ~real)
-        if real is not None:
-            notes[VALID], self._masked = torch.from_numpy(real), True
+        valid = None if real is None else torch.from_numpy(real)
+        if (failed := transition.get(("next", ROW_FAILED), None)) is not None:
+            sound = ~failed.reshape(-1).cpu()
+            valid = sound if valid is None else valid & sound
+        if valid is not None:
+            notes[VALID], self._masked = valid, True
         return snapshot(transition).update(notes), torch.from_numpy(ended)
 
     def _reset(self) -> TensorDictBase:

@@ -5,7 +5,7 @@ import math
 import threading
 import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from vecspec.reference.loops.acting import Actor, fitting_weights, weights_of
 from vecspec.reference.loops.endings import Endings, Rows
 from vecspec.reference.loops.env_protocol import LoopEnv, close, is_constructor
 from vecspec.reference.loops.frame_counts import count, frame_limit, share
+from vecspec.reference.loops.overlap import Halves, SendingEnv, require_sending_env
 from vecspec.reference.loops.recording import Recording, Step
 from vecspec.reference.loops.stacking import snapshot
 from vecspec.reference.loops.vector_env import as_loop_env, stepping
@@ -70,6 +71,7 @@ class Collector:
         exploration_type: how TensorDict's probabilistic modules choose while collecting.
         interruptor: asked after each step; the batch ends early if `collection_stopped()`.
         track_policy_version: add `("collector", "policy_version")` to every frame.
+        overlap: call the policy on half of the rows while the other half steps.
     """
 
     def __init__(
@@ -89,6 +91,7 @@ class Collector:
         exploration_type: InteractionType = InteractionType.RANDOM,
         interruptor: Interruptor | None = None,
         track_policy_version: bool = False,
+        overlap: bool = False,
     ) -> None:
         self.frames_per_batch = count("frames_per_batch", frames_per_batch)
         self._limit = frame_limit(total_frames)
@@ -97,6 +100,7 @@ class Collector:
             self._cap = count("max_frames_per_traj", max_frames_per_traj)
         self._random_frames = count("init_random_frames", init_random_frames or 0, least=0)
         self._reset_at_each_iter = reset_at_each_iter
+        self._overlap = overlap and policy is not None
         self._postproc = postproc
         self._storing_device = _usable("storing_device", storing_device)
         self._exploration_type = exploration_type
@@ -107,13 +111,15 @@ class Collector:
         given: Any = env
         self.env = given() if is_constructor(given) else given
         try:
+            if overlap:
+                require_sending_env(self.env)
             self._env = as_loop_env(self.env, needs_partial_reset=self._cap is not None)
             self._actor = Actor(self._env, policy, _usable("policy_device", policy_device))
             self._endings = Endings(getattr(self._env, "done_keys", ()))
             self.num_rows = math.prod(self._env.batch_size)
             self._length = self._steps_per_batch()
             self._recording = Recording(self._length, track_policy_version)
-            self._state: TensorDictBase | None = None
+            self._state: TensorDictBase | Halves | None = None
             if seed is not None:
                 self.set_seed(seed)
         except BaseException:
@@ -157,7 +163,7 @@ class Collector:
         # After an exception the steps so far are still recorded, and the batch goes on from there.
         while len(self._recording) < self._length:
             self._step()
-            if self._should_stop() and len(self._recording):
+            if not isinstance(self._state, Halves) and self._should_stop() and len(self._recording):
                 break
         self._interrupted.clear()
         batch = self._recording.take()
@@ -170,8 +176,35 @@ class Collector:
         return batch
 
     def _should_stop(self) -> bool:
-        return self._interrupted.is_set() or (
-            self._interruptor is not None and self._interruptor.collection_stopped()
+        """Once true, this stays true until the batch has been taken."""
+        asked = None if self._interrupted.is_set() else self._interruptor
+        if asked is not None and asked.collection_stopped():
+            self._interrupted.set()
+        return self._interrupted.is_set()
+
+    def _warming_up(self) -> bool:
+        return self.frames + len(self._recording) * self.num_rows < self._random_frames
+
+    def _step_together(self, state: TensorDictBase) -> tuple[TensorDictBase, Any]:
+        action = (self._actor.act_at_random if self._warming_up() else self._actor.act)(state)
+        # Should the env fail, its rows may have moved on from any state that is known here.
+        self._state = None
+        return self._env.step_and_maybe_reset(action)
+
+    def _step_in_halves(self, state: Halves) -> tuple[TensorDictBase, Any]:
+        self._state = None
+        try:
+            return state.step(self._actor.act, self._may_run_ahead)
+        except BaseException:
+            self._state = state if state.can_go_on else None
+            raise
+
+    def _may_run_ahead(self) -> bool:
+        """Whether another step of this batch follows, with no reset of capped rows before it."""
+        return (
+            len(self._recording) + 1 < self._length
+            and (self._cap is None or self._traj_lengths.max() + 1 < self._cap)
+            and not self._should_stop()
         )
 
     def _step(self) -> None:
@@ -179,21 +212,20 @@ class Collector:
             self._cut_recording()
             self._state = self._env.reset()
             self._start_trajectories(np.ones_like(self._traj_ids, bool))
-        warming_up = self.frames < self._random_frames and (
-            self.frames + len(self._recording) * self.num_rows < self._random_frames
-        )
-        act = self._actor.act_at_random if warming_up else self._actor.act
         owed = stepping(self._env)
-        action = act(self._state)
-
-        # Should the env fail, its rows may have moved on from any state that is known here.
-        self._state = None
-        transition, state = self._env.step_and_maybe_reset(action)
+        given = self._state
+        if self._overlap and not isinstance(given, Halves) and not self._warming_up():
+            given = Halves(cast(SendingEnv, self._env), given)
+        if isinstance(given, Halves):
+            transition, state = self._step_in_halves(given)
+        else:
+            transition, state = self._step_together(given)
         ended = self._endings.ended(transition.get("next"))
         restarted = ended
         if self._cap is not None and ended.any():
             restarted = self._endings.wholly_ended(transition.get("next"))
-        transition = snapshot(transition, self._storing_device)
+        if self._storing_device is not None or not isinstance(given, Halves):
+            transition = snapshot(transition, self._storing_device)
         if self._cap is not None:
             capped = self._cap_trajectories(transition, self._cap)
             if (live := np.asarray(capped & ~restarted)).any():
@@ -279,7 +311,7 @@ class Collector:
             next_traj_id=self._next_traj_id,
             traj_ids=torch.tensor(self._traj_ids, device=CPU),
             traj_lengths=torch.tensor(self._traj_lengths, device=CPU),
-            state=None if self._state is None else self._state.clone(),
+            state=self._state.clone() if isinstance(self._state, TensorDictBase) else None,
         )
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *, reset: bool | None = None) -> None:

@@ -1,8 +1,8 @@
 """Presents a Gymnasium `VectorEnv` to the loops."""
 
 import copy
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,15 +10,19 @@ from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from tensordict import NonTensorData, TensorDict, TensorDictBase
 
+from vecspec.reference.batched import trees
 from vecspec.reference.batched.keys import FLAGS, RESET, Key, listed
+from vecspec.reference.batched.results import ROW_FAILED
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.engine.infos import snapshot
 from vecspec.reference.engine.leaves import cast_exactly, leaves, parse
 from vecspec.reference.gym_vector_env import GymVectorEnv
 from vecspec.reference.loops.endings import Rows
 from vecspec.reference.loops.env_protocol import LoopEnv, require_loop_env
+from vecspec.reference.loops.stacking import is_non_tensor
 
-_OWN_KEYS = frozenset({"observation", "action", "reward", "next", RESET, *FLAGS})
+_OWN_KEYS = frozenset({"observation", "action", "reward", "next", RESET, ROW_FAILED, *FLAGS})
+_Stepped = tuple[TensorDictBase, TensorDictBase]
 
 
 def as_loop_env(env: Any, *, needs_partial_reset: bool = False) -> LoopEnv:
@@ -60,6 +64,10 @@ class VectorEnvAsLoopEnv:
         self.idle = None if self._same_step or partial_reset else np.zeros(env.num_envs, bool)
         self._action_space = copy.deepcopy(env.action_space)
         self._seed: int | None = None
+        self._every_row = range(env.num_envs)
+        self._sent: dict[tuple[int, ...], TensorDictBase] = {}
+        restarts = getattr(env.unwrapped, "on_failure", None) == "restart"
+        self._flags = (*FLAGS, ROW_FAILED) if restarts else FLAGS
 
     @property
     def action_keys(self) -> list[Key]:
@@ -82,30 +90,44 @@ class VectorEnvAsLoopEnv:
     def reset(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
         if tensordict is not None:
             rows = np.asarray(tensordict.pop(RESET)).reshape(-1)
-            return self._restart(tensordict, rows, self._reset_rows(rows))
+            return self._restart(tensordict, rows, self._reset_rows(rows, self._every_row))
         observation, _ = self._env.reset(seed=self._seed)
         self._seed = None
         if self.idle is not None:
             self.idle[:] = False
-        return self._state(self._observation(observation))
+        return self._state(self._observation(observation, self._env.num_envs))
 
     def rand_action(self, tensordict: TensorDictBase) -> TensorDictBase:
-        action = _to_torch(self._env.single_action_space, self._action_space.sample(), self._rows)
-        return tensordict.set("action", action)
+        space, sample = self._env.single_action_space, self._action_space.sample()
+        return tensordict.set("action", _to_torch(space, sample, [self._env.num_envs]))
 
-    def step_and_maybe_reset(
-        self, tensordict: TensorDictBase
-    ) -> tuple[TensorDictBase, TensorDictBase]:
-        action = _to_numpy(self._action_space, tensordict.get("action"), "action")
-        observation, reward, terminated, truncated, info = self._env.step(action)
+    def step_and_maybe_reset(self, tensordict: TensorDictBase) -> _Stepped:
+        return self._conclude(tensordict, self._env.step(self._action(tensordict)), self._every_row)
+
+    def send(self, tensordict: TensorDictBase, env_id: list[int]) -> None:
+        """As `BatchedEnv.send`, for a `GymVectorEnv`."""
+        cast(GymVectorEnv, self._env).send(self._action(tensordict), env_id)
+        self._sent[tuple(env_id)] = tensordict
+
+    def recv(self, *, env_id: list[int]) -> _Stepped:
+        """The results of the rows of one `send`."""
+        step = cast(GymVectorEnv, self._env).recv(env_id=env_id)
+        return self._conclude(self._sent.pop(tuple(env_id)), step, env_id)
+
+    def _action(self, tensordict: TensorDictBase) -> Any:
+        return _to_numpy(self._action_space, tensordict.get("action"), "action", len(tensordict))
+
+    def _conclude(self, root: TensorDictBase, step: Any, ids: Sequence[int]) -> _Stepped:
+        """The transition and the next state of the rows `ids`, restarted where they ended."""
+        observation, reward, terminated, truncated, info = step
         if not isinstance(info, Mapping):
             raise TypeError(
                 f"{type(self._env).__name__}.step returned infos as {type(info).__name__}, so it "
                 "does not follow Gymnasium's vector API. Use BatchedEnv on its sub-envs."
             )
         ended = np.logical_or(terminated, truncated)
-        latest = self._observation(observation)
-        results = tensordict.get("next", TensorDict(batch_size=self.batch_size)).copy()
+        latest = self._observation(observation, len(ids))
+        results = root.get("next", TensorDict(batch_size=root.batch_size)).copy()
         results.update(
             {
                 "observation": self._final(latest, ended, info) if self._same_step else latest,
@@ -115,8 +137,10 @@ class VectorEnvAsLoopEnv:
                 "truncated": _column(truncated, bool),
             }
         )
+        if ROW_FAILED in self._flags:
+            results.set(ROW_FAILED, _column(info.get(ROW_FAILED, np.zeros_like(ended)), bool))
         state = self._state(latest)
-        for source in (tensordict, results):
+        for source in (root, results):
             state.update({key: value for key, value in source.items() if key not in _OWN_KEYS})
         if self.idle is not None:
             restarted, self.idle = self.idle, ended
@@ -124,10 +148,9 @@ class VectorEnvAsLoopEnv:
             restarted = ended
         if restarted.any():
             resets_itself = self._same_step or self.idle is not None
-            state = self._restart(
-                state, restarted, None if resets_itself else self._reset_rows(ended)
-            )
-        return tensordict.copy().set("next", results), state
+            first = None if resets_itself else self._reset_rows(ended, ids)
+            state = self._restart(state, restarted, first)
+        return root.copy().set("next", results), state
 
     def state_dict(self) -> dict[str, Any]:
         """Nothing: Gymnasium has no way to save an env."""
@@ -137,19 +160,20 @@ class VectorEnvAsLoopEnv:
         if state_dict:
             raise ValueError("The state dict holds an env's state, which a VectorEnv cannot load.")
 
-    @property
-    def _rows(self) -> list[int]:
-        return [self._env.num_envs]
-
-    def _observation(self, observation: Any) -> Any:
-        return _to_torch(self._env.single_observation_space, observation, self._rows)
+    def _observation(self, observation: Any, count: int) -> Any:
+        return _to_torch(self._env.single_observation_space, observation, [count])
 
     def _state(self, observation: Any) -> TensorDictBase:
-        flags = {name: torch.zeros(*self._rows, 1, dtype=torch.bool, device=CPU) for name in FLAGS}
-        return TensorDict({"observation": observation, **flags}, self.batch_size)
+        count = len(observation)
+        flags = {name: torch.zeros(count, 1, dtype=torch.bool, device=CPU) for name in self._flags}
+        return TensorDict({"observation": observation, **flags}, [count])
 
-    def _reset_rows(self, rows: Rows) -> Any:
-        return self._observation(self._env.reset(options={"reset_mask": rows.copy()})[0])
+    def _reset_rows(self, rows: Rows, ids: Sequence[int]) -> Any:
+        """Reset `rows`, which is a mask over `ids`. Returns the observations of `ids`."""
+        mask = np.zeros(self._env.num_envs, bool)
+        mask[ids] = rows
+        observation, _ = self._env.reset(options={"reset_mask": mask})
+        return trees.taken(self._observation(observation, len(mask)), ids)
 
     def _restart(self, state: TensorDictBase, rows: Rows, first: Any) -> TensorDictBase:
         """Give `rows` their `first` observation, if any, and zero what the policy keeps of them."""
@@ -216,20 +240,26 @@ def _to_torch(space: spaces.Space[Any], value: Any, rows: list[int]) -> Any:
         return torch.from_numpy(np.array(value, order="C"))
     if not rows:
         return NonTensorData(data=snapshot(value), batch_size=[])
-    objects: list[Any] = [_to_torch(space, item, []) for item in value]
-    return torch.stack(objects)
+    return trees.stack_of([_to_torch(space, item, []) for item in value])
 
 
-def _to_numpy(space: spaces.Space[Any], action: Any, where: str) -> Any:
-    """A copy of `action` as an element of the batched `space`."""
+def _to_numpy(space: Any, action: Any, where: str, count: int) -> Any:
+    """A copy of `action` as an element of the batched `space`, cut down to `count` rows."""
+    if is_non_tensor(action):
+        return tuple(snapshot(action.tolist()))
     if isinstance(action, TensorDictBase) and (children := _children(space)) is not None:
         parts = {
-            at: _to_numpy(sub, action.get(str(at), None), f"{where}.{at}") for at, sub in children
+            at: _to_numpy(sub, action.get(str(at), None), f"{where}.{at}", count)
+            for at, sub in children
         }
         return parts if isinstance(space, spaces.Dict) else tuple(parts.values())
-    if not isinstance(action, torch.Tensor) or action.shape != space.shape:
+    if not (space.shape and isinstance(action, torch.Tensor)) or (
+        action.shape != (count, *space.shape[1:])
+    ):
         seen = f"shape {list(action.shape)}" if hasattr(action, "shape") else "nothing"
-        raise ValueError(f"The policy's {where!r} must fit {space}, but it set {seen}.")
+        raise ValueError(
+            f"The policy's {where!r} must fit {count} rows of {space}, but it set {seen}."
+        )
     array = action.numpy(force=True)
     if array.dtype.kind == "f" and np.dtype(space.dtype).kind != "f":
         raise TypeError(f"The policy's {where!r} must be {space.dtype}, but it is {array.dtype}.")

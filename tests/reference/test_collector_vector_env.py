@@ -138,6 +138,7 @@ def test_an_action_that_does_not_fit_the_space_is_refused(action, message):
         next(collector)
 
 
+@pytest.mark.filterwarnings("ignore:the rows have unlike spaces")
 def test_unlike_rows_are_refused_with_the_way_out():
     with (
         reference([*ticker_fns((2,)), *ticker_fns((2,), width=3)], "NextStep") as env,

@@ -175,6 +175,7 @@ def test_logits_count_from_the_start_of_the_action_space():
 
 
 @pytest.mark.parametrize("batcher", [BatchedEnv, GymVectorEnv])
+@pytest.mark.filterwarnings("ignore:the rows have unlike spaces")
 def test_rows_with_fewer_choices_get_only_their_own(batcher):
     def row(*counts):
         ticker = Ticker(9)
@@ -298,6 +299,7 @@ def torchrl_rows(fns):
 
 
 @pytest.mark.parametrize("batcher", [BatchedEnv, GymVectorEnv, torchrl_rows])
+@pytest.mark.filterwarnings("ignore:the rows have unlike spaces")
 def test_a_continuous_action_is_clipped_to_its_own_rows_bounds(batcher):
     env = batcher([steered, lambda: steered(-3.0, 0.25)])
     data = env_loop(env, fixed(0.5, -2.0, -torch.inf, -torch.inf), initial_state=()).send(1)

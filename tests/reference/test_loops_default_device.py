@@ -30,7 +30,7 @@ def collected(env, **options):
     ("make", "run"),
     [
         (tickers, looped),
-        (tickers, lambda env: collected(env, max_frames_per_traj=2)),
+        (tickers, lambda env: collected(env, max_frames_per_traj=2, overlap=True)),
         (lambda: without_masks(ticker_fns()), looped),
         (lambda: without_masks(ticker_fns()), collected),
     ],

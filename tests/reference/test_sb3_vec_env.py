@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.error import ClosedEnvironmentError
 from gymnasium.utils.env_checker import data_equivalence
 
+from support.engine_rows import Flaky, raise_unpicklable
 from support.loop_ticker import Chatty, Ticker
 from vecspec.reference import GymVectorEnv
 
@@ -114,9 +115,24 @@ def test_a_reset_cancels_a_step_and_misuse_is_refused(vec_env):
 @pytest.mark.parametrize(
     ("odd", "space"), [({"width": 2}, "observation"), ({"start": 1}, "action")]
 )
+@pytest.mark.filterwarnings("ignore:the rows have unlike spaces")
 def test_rows_that_one_space_cannot_describe_are_refused(vec_env, odd, space):
     with pytest.raises(ValueError, match=f"one {space}_space for all rows.* row 1 has"):
         face([lambda: Ticker(2), lambda: Ticker(2, **odd)])
+
+
+@pytest.mark.filterwarnings("ignore:rebuilding")
+def test_a_rebuilt_row_ends_as_at_a_time_limit(vec_env, tmp_path):
+    env_fns = [functools.partial(Flaky, row, 9, tmp_path, raise_unpicklable) for row in range(2)]
+    with face(env_fns, num_workers=0, on_failure="restart") as env:
+        env.reset()
+        env.step([0, 0])
+        (tmp_path / "step-1").touch()
+        observations, rewards, dones, (sound, failed) = env.step([0, 0])
+    assert (observations[:, 2].tolist(), rewards.tolist()) == ([2, 0], [1, 0])
+    assert dones.tolist() == [False, True] and "row_failed" not in sound
+    assert failed["row_failed"] and failed["TimeLimit.truncated"]
+    assert failed["terminal_observation"].tolist() == [1, 0, 1]
 
 
 def test_a_copy_goes_on_from_the_same_place(vec_env):
