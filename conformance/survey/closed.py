@@ -22,13 +22,14 @@ from vecspec.conformance.isolation.processes import own_time
 from vecspec.conformance.survey.tools import cannot_build, learn, settled
 from vecspec.spec import Autoreset, Seeding, Traits
 from vecspec.spec.bench import Profile
-from vecspec.spec.closed import runs, streams
-from vecspec.spec.closed.gaps import distance
-from vecspec.spec.closed.masks import mask_is_ignored, try_mask
-from vecspec.spec.closed.modes import observed_mode
-from vecspec.spec.closed.repeating import Twins, own_parts, repeatability
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.modes import observed_mode
+from vecspec.spec.closed.dialect.repeating import Twins, own_channels, repeatability
+from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.exact.masks import mask_is_ignored, try_mask
 from vecspec.spec.closed.single_env import BadSingleEnv, try_single
-from vecspec.spec.closed.statistics import reports_statistics
+from vecspec.spec.closed.single_run.statistics import reports_statistics
 from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Avoided, NotExercised, SubjectRaised
 
@@ -175,7 +176,7 @@ def _statistics(lab: Lab) -> Profile:
 
 
 def _pooling(lab: Lab) -> Profile:
-    parts = {part.value for part in own_parts(lab)}
+    parts = {part.value for part in own_channels(lab)}
     pooled = [f"{name}s" for name in ("observation", "reward") if name not in parts]
     if not pooled:
         return lab.rig.profile

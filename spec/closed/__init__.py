@@ -1,1 +1,6 @@
-"""Checks a subject that takes no probes: records runs of it, and holds them against each other."""
+"""Relations for subjects that take no probes: functions from recordings to divergences.
+
+Read `lab`, `recording` and `runs`, then `dialect/`. The other folders are named after the basis of
+their relations, as is `single_env`. `restarts` puts several together, to tell what is wrong with
+an autoreset. Every threshold is in `limits`.
+"""

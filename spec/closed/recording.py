@@ -195,7 +195,7 @@ class Recording:
             for index, (call, rows) in enumerate(self.frames[: tick + 1])
         )
 
-    def breach(self, tick: int, row: int | None, message: str) -> Divergence:
+    def divergence(self, tick: int, row: int | None, message: str) -> Divergence:
         where = f"At call {tick + 1}" + ("" if row is None else f", row {row}")
         return Divergence(f"{where}: {message}.", row, tick, lines=self.lines(tick))
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from enum import StrEnum, auto
 from typing import TypeAlias, TypeVar
 
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Aspect, Recording
 from vecspec.spec.verdicts import Divergence, NotExercised
 
 T = TypeVar("T")
@@ -22,13 +22,13 @@ def if_possible(find: Callable[..., T], *arguments: object) -> T | None:
         return None
 
 
-def first_breach(lab: Lab, *relations: Relation) -> Divergence | None:
+def first_divergence(lab: Lab, *relations: Relation) -> Divergence | None:
     """Try several relations for one rule. At least one must have had something to compare."""
     skips = []
     for holds in relations:
         try:
-            if breach := holds(lab):
-                return breach
+            if divergence := holds(lab):
+                return divergence
         except NotExercised as skip:
             skips.append(skip)
     if len(skips) == len(relations):
@@ -37,13 +37,19 @@ def first_breach(lab: Lab, *relations: Relation) -> Divergence | None:
 
 
 def unless_broken(lab: Lab, *relations: Relation) -> None:
-    """Give the check up if one of these has a breach, which would show here as well."""
+    """Give the check up if one of these has a divergence, which would show here as well."""
     if any(if_possible(holds, lab) for holds in relations):
         raise NotExercised("another fault got in the way")
 
 
-def audited(aspect: Aspect, recordings: Iterable[Recording | None]) -> Divergence | None:
-    found = [run.audited[aspect] for run in recordings if run and aspect in run.audited]
-    if not found:
-        raise NotExercised("the situation never arose")
-    return next(filter(None, found), None)
+class Fault(StrEnum):
+    """What is wrong with an autoreset."""
+
+    START = auto()  # the first observation is not one
+    STREAM = auto()  # it is one, but not the next of the row's stream
+    LEAK = auto()  # the episode begins well, and goes on differently
+    PENDING = auto()  # it is the explicit reset that is at fault: the autoreset still follows
+
+
+Faults: TypeAlias = list[tuple[Fault, str, Divergence]]
+"""Each with the flags of the ending that led to it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from vecspec.spec.closed.actions import Act, Script
@@ -154,3 +155,9 @@ def varied(lab: Lab, script: Script, kept: tuple[int, ...] = (), variant: int = 
         return call.with_actions({row: lab.actions.pick(row, tick, variant) for row in others})
 
     return [vary(t, call) if isinstance(call, Act) else call for t, call in enumerate(script)]
+
+
+def untended(script: Script) -> Script:
+    """The script, with the rows that end at its last call left as they are."""
+    *before, last = script
+    return [*before, replace(last, tended=False) if isinstance(last, Act) else last]

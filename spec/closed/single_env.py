@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from vecspec.spec.closed import neighbours, runs, streams
+from vecspec.spec.blame import Channel
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
-from vecspec.spec.closed.gaps import EVERY_PART, Gap, Part, row_gap
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.starts import starts_are_rich
+from vecspec.spec.closed.differences import RESULTS, Difference, row_difference
+from vecspec.spec.closed.exact import neighbours
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording, Seen, point_of
-from vecspec.spec.closed.relation import if_possible
-from vecspec.spec.closed.starts import starts_are_rich
+from vecspec.spec.closed.relation import Relation, if_possible
 from vecspec.spec.model import RowResult
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Flags, Seeding
@@ -94,20 +98,20 @@ def _expected(
         yield seen
 
 
-def _gap_to_single(
+def _against_single(
     lab: Lab, run: Recording, row: int, seed: int | None, first_episode: bool = False
-) -> Gap | None:
+) -> Difference | None:
     """With `first_episode`, the row's later starts are its own affair."""
     ends = [e for e in run.endings(lab.traits.autoreset) if e.row == row and first_episode]
     stop = ends[0].tick + 1 if ends else len(run.frames)
-    parts = EVERY_PART if lab.traits.final_observation else EVERY_PART - {Part.FINAL}
+    channels = RESULTS if lab.traits.final_observation else RESULTS - {Channel.FINAL_OBSERVATION}
     with closing(SingleEnv(lab)) as env:
         expected = list(zip(range(stop), _expected(lab, env, run, row, seed), strict=False))
     pairs = [(tick, wanted, run.at(tick, row)) for tick, wanted in expected]
     if ends and pairs[-1][1].final is not None:
         tick, wanted, seen = pairs[-1]
         pairs[-1] = tick, wanted._replace(observation=seen.observation, point=seen.point), seen
-    return row_gap(pairs, row, lab.tolerance, parts, forgives_drift=False)
+    return row_difference(pairs, row, lab.tolerance, channels, forgives_drift=False)
 
 
 @shared
@@ -116,14 +120,14 @@ def disagreement(lab: Lab) -> Divergence | None:
     main, compared = runs.main(lab), False
     for run, seeds, sure, whole in _pairings(lab, main):
         for row, seed in enumerate(seeds):
-            gap = lab.apart(partial(_gap_to_single, lab, run, row, seed, first_episode=not whole))
-            if gap and (sure or gap.tick > 0):
+            diff = lab.apart(partial(_against_single, lab, run, row, seed, first_episode=not whole))
+            if diff and (sure or diff.tick > 0):
                 message = (
-                    f"compared with the single env with seed {seed}, {gap} "
+                    f"compared with the single env with seed {seed}, {diff} "
                     f"(the tolerance is {lab.tolerance:g}, absolute plus relative)"
                 )
-                return run.breach(gap.tick, row, message)
-            compared |= gap is None
+                return run.divergence(diff.tick, row, message)
+            compared |= diff is None
     if not compared:
         raise NotExercised("no seed makes the single env begin as a row does")
     return None
@@ -147,3 +151,16 @@ def _pairings(lab: Lab, main: Recording) -> list[tuple[Recording, list[int], boo
     if len(main.rows) == 1 or 1 in neighbours.widths(lab):
         pairings.append((runs.main(lab, 1, long), [lab.seed], False, quiet))
     return pairings
+
+
+def by_appearance(lab: Lab, suspect: Relation) -> Divergence | None:
+    """What only looks wrong may be the task, and the single env has the last word on that."""
+    divergence = suspect(lab)
+    if divergence is None or lab.rig.source.takes != "num_envs":
+        return divergence
+    if not lab.rig.settings.against:
+        hint = " If the task really does that, --against its single env shows so."
+        return replace(divergence, message=divergence.message + hint)
+    with suppress(NotExercised):
+        return disagreement(lab) and divergence
+    return divergence

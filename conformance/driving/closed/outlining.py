@@ -14,8 +14,8 @@ from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.isolation.processes import descendants, own_time
 from vecspec.spec.blame import Situation
 from vecspec.spec.closed.actions import Actions
-from vecspec.spec.closed.audit import tensors_in
 from vecspec.spec.closed.lab import Outline
+from vecspec.spec.closed.single_run.audit import tensors_in
 from vecspec.spec.subject import HasSpaces, Output, Subject
 from vecspec.spec.traits import Seeding, Traits
 from vecspec.spec.values import snapshot

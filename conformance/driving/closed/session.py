@@ -14,11 +14,11 @@ from vecspec.conformance.driving.instance import Instance, reset_arguments
 from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.conformance.driving.rig import Rig
 from vecspec.spec.blame import Cause, Feature, Situation
-from vecspec.spec.closed import audit
 from vecspec.spec.closed import lab as protocols
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.lab import Outline
 from vecspec.spec.closed.recording import Aspect, Frame, Recording, Seen
+from vecspec.spec.closed.single_run import audit
 from vecspec.spec.closed.walker import Walker
 from vecspec.spec.program import Reset
 from vecspec.spec.subject import Output
@@ -43,7 +43,7 @@ class Session(Instance, protocols.Session):
         self.audits = self.waits = self.overwrites = False
         self.observations, self.opening, self.next_step = None, [], Act(())
         self._keeper = audit.Keeper()
-        self._remarks: list[tuple[Aspect, int | None, str | None]] = []
+        self._audit: list[tuple[Aspect, int | None, str | None]] = []
         self._misused = False
 
     def do(self, call: Reset | Act) -> Frame:
@@ -89,7 +89,7 @@ class Session(Instance, protocols.Session):
 
     def discard(self, orderly: bool = False) -> None:
         if self.audits and self.recording.frames:
-            self._remarks += self._keeper.audit(everything=True)
+            self._audit += self._keeper.audit(everything=True)
             self._note()
         super().discard(orderly and not self._misused)
 
@@ -122,7 +122,7 @@ class Session(Instance, protocols.Session):
         aspect: Aspect,
     ) -> Output:
         output, changes = self.call(str(call), method, arguments, self.blame(cause), self.audits)
-        self._remarks += [(aspect, None, change) for change in changes]
+        self._audit += [(aspect, None, change) for change in changes]
         return output
 
     def _read(
@@ -134,7 +134,7 @@ class Session(Instance, protocols.Session):
         if chosen is not None and len(copied.get("rows", range(self.width))) == self.width:
             short = len(chosen) < self.width and count_rows(copied) == len(chosen)
             message = f"the masked reset returned {len(chosen)} rows of {self.width}"
-            self._remarks.append((Aspect.SPARED_ROWS, None, message if short else None))
+            self._audit.append((Aspect.SPARED_ROWS, None, message if short else None))
             copied |= {"rows": chosen} if short else {}
         results = rows_of(copied, [self.outline.like] * self.width)
         frames = self.recording.frames
@@ -143,13 +143,13 @@ class Session(Instance, protocols.Session):
             for row, result in enumerate(results)
         )
         if self.waits:
-            self._remarks += audit.audit_transfers(values, copied)
+            self._audit += audit.audit_transfers(values, copied)
         if self.audits:
             ending = any(seen.ended for seen in rows)
             asked = self.rig.settings.device if self.rig.source.takes_device else None
-            self._remarks += audit.audit_devices(values, None if asked == "cpu" else asked)
-            self._remarks += audit.audit_rows(self.outline.spaces, results)
-            self._remarks += self._keeper.audit(everything=False)
+            self._audit += audit.audit_devices(values, None if asked == "cpu" else asked)
+            self._audit += audit.audit_rows(self.outline.spaces, results)
+            self._audit += self._keeper.audit(everything=False)
             self._keeper.hold(len(frames), values, copied, ending)
         self.observations = output.observations
         if self.overwrites:
@@ -157,12 +157,12 @@ class Session(Instance, protocols.Session):
         return rows
 
     def _note(self) -> None:
-        recording, (remarks, self._remarks) = self.recording, (self._remarks, [])
-        for aspect, row, problem in remarks:
+        recording, (pending, self._audit) = self.recording, (self._audit, [])
+        for aspect, row, problem in pending:
             if recording.audited.get(aspect) is None:
                 tick = len(recording.frames) - 1
                 recording.audited[aspect] = (
-                    recording.breach(tick, row, problem) if problem else None
+                    recording.divergence(tick, row, problem) if problem else None
                 )
 
     def _as_tensors(self, value: Any) -> Any:

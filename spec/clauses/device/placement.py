@@ -14,10 +14,9 @@ from vecspec.spec.clauses.device.matrix import (
     require_transfers,
 )
 from vecspec.spec.closed import runs
-from vecspec.spec.closed.audited import audited_runs
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import audited
+from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.probes.teams import solo
 from vecspec.spec.teams.compare import spelled
 from vecspec.spec.teams.drills import NEEDS, opened, taken
@@ -65,7 +64,7 @@ class ResultsAreOnTheBatchDevice:
         cannot_be_moved = lab.rig.settings.device == "cuda" and not lab.rig.source.takes_device
         if cannot_be_moved and Aspect.TRANSFER not in _awaited(lab).audited:
             raise NotRun("it takes no `device`, and its results are not on a GPU")
-        return audited(Aspect.DEVICE, audited_runs(lab))
+        return audit_of(Aspect.DEVICE, audited_runs(lab))
 
 
 @clause("device/default-is-the-rows-device", MUST, needs=[needs.TENSORDICT])

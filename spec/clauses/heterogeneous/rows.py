@@ -11,11 +11,13 @@ from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.nested_keys.declarations import declared_on
 from vecspec.spec.clauses.witnesses import tour
-from vecspec.spec.closed import masks, neighbours, runs, single_env, streams
+from vecspec.spec.closed import runs, single_env
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import accuse, compare
+from vecspec.spec.closed.exact import masks, neighbours
+from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.neighbours import Disturbance
 from vecspec.spec.closed.relation import if_possible, unless_broken
-from vecspec.spec.closed.repeating import accuse, compare
 from vecspec.spec.compare import batched_problem
 from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
 from vecspec.spec.probes.layouts import Layout, space_of
@@ -189,9 +191,9 @@ class RowIgnoresItsNeighbours:
 
     @closed(Basis.EXACT)
     def other_rows_actions_do_not_matter(lab: Lab) -> Divergence | None:
-        breach = neighbours.disturbances(lab)[Disturbance.ACTIONS]
-        if breach or lab.traits.seeding is not Seeding.OFFSET or not lab.traits.closed:
-            return breach
+        divergence = neighbours.disturbances(lab)[Disturbance.ACTIONS]
+        if divergence or lab.traits.seeding is not Seeding.OFFSET or not lab.traits.closed:
+            return divergence
         unless_broken(lab, neighbours.undisturbed)
         main = runs.main(lab)
         for width in neighbours.widths(lab):
@@ -204,8 +206,8 @@ class RowIgnoresItsNeighbours:
                 rows = other.rows[: len(main.rows)] if alike else lab.team_of(0)
                 found = [] if lab.rig.settings.policy else compare(lab, main, other, rows)
                 context = f"compared with the same row in a batch of {main.num_envs}"
-                if breach := accuse(lab, main, other, found, context):
-                    return breach
+                if divergence := accuse(lab, main, other, found, context):
+                    return divergence
         return None
 
 

@@ -14,9 +14,9 @@ from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.closed import runs
-from vecspec.spec.closed.gaps import gaps
+from vecspec.spec.closed.dialect.repeating import tolerance
+from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.repeating import tolerance
 from vecspec.spec.program import Reset, Step
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
 
@@ -106,9 +106,9 @@ class RefusedStepAdvancesNoRow:
             run = lab.record(("refused", length), partial(drive, length))
             if run.error:
                 raise NotExercised("it cannot be used after the refusal")
-            for gap in gaps(main, run, allowed)[:1]:
-                message = f"after a refused step with {length} actions before call 2, {gap}"
-                return run.breach(gap.tick, gap.row, message)
+            for diff in differences(main, run, allowed)[:1]:
+                message = f"after a refused step with {length} actions before call 2, {diff}"
+                return run.divergence(diff.tick, diff.row, message)
         return None
 
 

@@ -8,13 +8,10 @@ from vecspec.spec.bench import Bench, Run
 from vecspec.spec.blame import Channel
 from vecspec.spec.clause import MUST, clause, closed, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.witnesses import (
-    on_layouts,
-)
-from vecspec.spec.closed.audited import audited_runs
+from vecspec.spec.clauses.witnesses import on_layouts
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect
-from vecspec.spec.closed.relation import audited
+from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.compare import batched_problem, outside
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.layouts import Layout, space_of
@@ -80,7 +77,7 @@ class OutputsLieInDeclaredSpaces:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def observations_lie_in_their_space(lab: Lab) -> Divergence | None:
-        return audited(Aspect.SPACE, audited_runs(lab))
+        return audit_of(Aspect.SPACE, audited_runs(lab))
 
 
 @clause("nested-keys/batched-spaces-match-single-spaces", MUST)

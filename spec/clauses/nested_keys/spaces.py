@@ -10,8 +10,8 @@ from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING, on_layouts, wild_actions
 from vecspec.spec.closed import runs
+from vecspec.spec.closed.dialect.repeating import compare, tolerance
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.repeating import compare, tolerance
 from vecspec.spec.probes.counters import Quirk
 from vecspec.spec.probes.layouts import DTYPES, Kind, Layout
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
@@ -123,13 +123,13 @@ class ActionsReachTheirRow:
     def every_row_heeds_its_actions(lab: Lab) -> Divergence | None:
         tolerance(lab)
         main, other = runs.main(lab), lab.play(runs.varied(lab, runs.opening(lab)))
-        first = {gap.row: gap.tick for gap in compare(lab, main, other)}
+        first = {diff.row: diff.tick for diff in compare(lab, main, other)}
         deaf = [row for row in main.rows if row not in first]
         if not first:
             raise NotExercised("the actions made no difference to any row")
         if deaf and max(first.values()) <= 2 and len(other.frames) > 8:
             message = "other actions changed every other row at once, and this one never"
-            return other.breach(len(other.frames) - 1, deaf[0], message)
+            return other.divergence(len(other.frames) - 1, deaf[0], message)
         return None
 
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.witnesses import (
-    EVERY_ENDING,
-    boundaries,
-    in_lockstep,
-    short_tour,
-)
-from vecspec.spec.closed import masks, neighbours, runs, statistics, streams
-from vecspec.spec.closed.audited import audited_runs
-from vecspec.spec.closed.gaps import Gap, Part, distance
+from vecspec.spec.clauses.witnesses import EVERY_ENDING, boundaries, in_lockstep, short_tour
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import compare, tolerance
+from vecspec.spec.closed.differences import Difference, distance
+from vecspec.spec.closed.exact import masks, neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording, point_of
-from vecspec.spec.closed.relation import audited, if_possible, unless_broken
-from vecspec.spec.closed.repeating import compare, tolerance
+from vecspec.spec.closed.relation import if_possible, unless_broken
+from vecspec.spec.closed.single_run import statistics
+from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.probes.counters import ENDLESS, Quirk
 from vecspec.spec.program import Reset, counters, program, steps
 from vecspec.spec.values import show
@@ -44,7 +42,7 @@ class RewardsReachTheirRow:
 
     @closed(Basis.SINGLE_RUN)
     def each_row_is_paid_one_number(lab: Lab) -> Divergence | None:
-        return audited(Aspect.REWARD, audited_runs(lab))
+        return audit_of(Aspect.REWARD, audited_runs(lab))
 
 
 @clause(
@@ -106,7 +104,7 @@ class FlagsAreBoolean:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def flags_have_a_boolean_dtype(lab: Lab) -> Divergence | None:
-        return audited(Aspect.FLAG_DTYPE, [runs.main(lab)])
+        return audit_of(Aspect.FLAG_DTYPE, [runs.main(lab)])
 
 
 def _beyond_luck(lab: Lab, main: Recording, other: Recording, tick: int, row: int) -> bool:
@@ -115,8 +113,8 @@ def _beyond_luck(lab: Lab, main: Recording, other: Recording, tick: int, row: in
         reseeded = lab.play([Reset(lab.seed + 1000), *main.script[1:]])
         infos = (point_of(run.at(tick, row).info) for run in (main, reseeded))
         return not distance(*infos)
-    gap = Gap(tick, row, Part.OBSERVATION, "", 0.0)
-    return bool(streams.beyond_luck(lab, main, other, [gap])) or (
+    diff = Difference(tick, row, Channel.OBSERVATION, "", 0.0)
+    return bool(streams.beyond_luck(lab, main, other, [diff])) or (
         streams.positions_tell(lab) and streams.in_step(lab, main, other, tick)
     )
 
@@ -152,7 +150,7 @@ class InfosReachTheirRow:
         main, allowed, compared = runs.main(lab), tolerance(lab), False
         for kept in streams.kept_teams(lab):
             other, row = streams.beside_others(lab, kept), kept[0]
-            parted = [gap.tick for gap in compare(lab, main, other, kept)]
+            parted = [diff.tick for diff in compare(lab, main, other, kept)]
             for tick in range(min([len(other.frames), len(main.frames), *parted])):
                 ours, theirs = main.at(tick, row).info, other.at(tick, row).info
                 for key in (key for key in ours if key in theirs and _per_row(main, tick, key)):
@@ -166,7 +164,7 @@ class InfosReachTheirRow:
                             f"when only the other rows got other actions, info[{key!r}] went from "
                             f"{show(ours[key])} to {show(theirs[key])}"
                         )
-                        return other.breach(tick, row, message)
+                        return other.divergence(tick, row, message)
         if not compared:
             raise NotExercised("no info differs from row to row")
         return None
@@ -226,8 +224,8 @@ class EpisodeStatisticsAgree:
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def statistics_agree_with_the_rewards(lab: Lab) -> Divergence | None:
         scaled = statistics.rewards_are_scaled(lab)
-        if breach := statistics.disagreement(lab, runs.main(lab), scaled):
-            return breach
+        if divergence := statistics.disagreement(lab, runs.main(lab), scaled):
+            return divergence
         return if_possible(statistics.disagreement, lab, masks.with_reset(lab, Reset()), scaled)
 
 

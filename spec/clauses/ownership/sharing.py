@@ -9,21 +9,15 @@ from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.ownership.values import against_main
-from vecspec.spec.clauses.witnesses import (
-    short_tour,
-)
+from vecspec.spec.clauses.witnesses import short_tour
 from vecspec.spec.closed import runs
+from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.repeating import tolerance
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.teams.compare import first_divergence
-from vecspec.spec.teams.drills import (
-    NEEDS,
-    PLAIN,
-    sound,
-)
+from vecspec.spec.teams.drills import NEEDS, PLAIN, sound
 from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
@@ -80,7 +74,7 @@ class InstancesAreIndependent:
         run = lab.record("beside another", drive)
         context = "with a second instance in use between the calls"
         if run.error:
-            return run.breach(len(run.frames) - 1, None, f"{context}, {run.error.message[:-1]}")
+            return run.divergence(len(run.frames) - 1, None, f"{context}, {run.error.message[:-1]}")
         return against_main(lab, run, context)
 
 

@@ -5,20 +5,15 @@ from __future__ import annotations
 from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.witnesses import (
-    EVERY_ENDING,
-    boundaries,
-    on_layouts,
-    wild_actions,
-)
+from vecspec.spec.clauses.witnesses import EVERY_ENDING, boundaries, on_layouts, wild_actions
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
-from vecspec.spec.closed.audited import audited_runs
-from vecspec.spec.closed.gaps import gaps
+from vecspec.spec.closed.dialect.repeating import tolerance
+from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import audited, unless_broken
-from vecspec.spec.closed.repeating import tolerance
+from vecspec.spec.closed.relation import unless_broken
+from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.probes.counters import Quirk
 from vecspec.spec.probes.layouts import Layout
 from vecspec.spec.program import Overwrite, Program, Reset, Step, counters, program, steps
@@ -43,7 +38,7 @@ class ReturnedValuesStayPut:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def held_values_do_not_change(lab: Lab) -> Divergence | None:
-        return audited(Aspect.KEPT, audited_runs(lab))
+        return audit_of(Aspect.KEPT, audited_runs(lab))
 
 
 def _overwritten(plain: Program) -> Program:
@@ -54,10 +49,10 @@ def _overwritten(plain: Program) -> Program:
 
 def against_main(lab: Lab, run: Recording, context: str) -> Divergence | None:
     main, allowed = runs.main(lab), tolerance(lab)
-    found = gaps(main, run, allowed)
-    if found and gaps(main, lab.play(run.script, tag="again"), allowed):
+    found = differences(main, run, allowed)
+    if found and differences(main, lab.play(run.script, tag="again"), allowed):
         raise NotExercised("runs with one seed do not always repeat, so they prove nothing")
-    return run.breach(found[0].tick, found[0].row, f"{context}, {found[0]}") if found else None
+    return run.divergence(found[0].tick, found[0].row, f"{context}, {found[0]}") if found else None
 
 
 @clause("ownership/writing-to-results-is-harmless", MUST, needs=[needs.OWNED_RESULTS])
@@ -77,7 +72,7 @@ class WritingToResultsIsHarmless:
         run = lab.attempt(runs.opening(lab), tag="overwritten")
         context = "when the caller writes over each call's results and arguments"
         if run.error:
-            return run.breach(
+            return run.divergence(
                 len(run.frames) - 1, None, f"{context}, the next {run.error.message[:-1]}"
             )
         return against_main(lab, run, context)
@@ -102,7 +97,7 @@ class ActionsAreNotMutated:
         main, first = runs.main(lab), runs.first_step(lab)
         # Clipping in place shows only with actions that need it, and a subject may refuse those.
         large = Act(tuple(map(lab.actions.beyond_bounds, first.rows)))
-        return audited(Aspect.ACTIONS, [main, lab.attempt([Reset(), large], tag="audited")])
+        return audit_of(Aspect.ACTIONS, [main, lab.attempt([Reset(), large], tag="audited")])
 
 
 @clause("ownership/reset-arguments-are-not-mutated", MUST)
@@ -121,7 +116,7 @@ class ResetArgumentsAreNotMutated:
     def masks_and_seeds_stay_as_given(lab: Lab) -> Divergence | None:
         if not (lab.traits.partial_reset or lab.traits.seed_list):
             raise NotExercised("its reset takes no mask and no list")
-        return audited(Aspect.RESET_ARGUMENTS, audited_runs(lab))
+        return audit_of(Aspect.RESET_ARGUMENTS, audited_runs(lab))
 
 
 @clause(

@@ -12,25 +12,15 @@ from vecspec.spec.blame import Channel, Situation, on
 from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
-from vecspec.spec.closed import (
-    finals,
-    history,
-    landmarks,
-    modes,
-    neighbours,
-    restarts,
-    runs,
-)
-from vecspec.spec.closed.episodes import (
-    by_appearance,
-    flags_clear,
-    not_restarted,
-    pending_autoreset,
-)
+from vecspec.spec.closed import restarts, runs
+from vecspec.spec.closed.appearance import beginnings, finals, landmarks
+from vecspec.spec.closed.appearance.beginnings import not_restarted
+from vecspec.spec.closed.exact import autoresets, history, neighbours, wrappers
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import shown
-from vecspec.spec.closed.relation import first_breach, if_possible, unless_broken
-from vecspec.spec.closed.restarts import Fault
+from vecspec.spec.closed.relation import Fault, first_divergence, if_possible, unless_broken
+from vecspec.spec.closed.restarts import flags_clear, pending_autoreset
+from vecspec.spec.closed.single_env import by_appearance
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.values import difference
@@ -38,10 +28,10 @@ from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
 
 
 def _equals_explicit_reset(lab: Lab) -> Divergence | None:
-    unless_broken(lab, restarts.one_flag_only)
-    if breach := restarts.breach_of(lab, Fault.START):
-        return breach
-    if if_possible(restarts.against_explicit, lab) is None:
+    unless_broken(lab, beginnings.one_flag_only)
+    if divergence := restarts.divergence_of(lab, Fault.START):
+        return divergence
+    if if_possible(autoresets.against_explicit, lab) is None:
         run, box = runs.main(lab), landmarks.region(lab)
         ends = runs.endings(lab, run, followed=1)
         if all(box.holds(run.at(ending.tick - 1, ending.row).point) for ending in ends):
@@ -87,12 +77,12 @@ class NextStepPaysNothing:
             return None  # a wrapper that shifts all rewards shifts this zero too
         for tick, row in places:
             if run.at(tick, row).paid:
-                unless_broken(lab, restarts.one_flag_only)
+                unless_broken(lab, beginnings.one_flag_only)
                 now, last = (shown(run.at(t, row).reward) for t in (tick, tick - 1))
                 message = (
                     f"the step that restarts the row paid {now}, after {last} at the ending step"
                 )
-                return run.breach(tick, row, message)
+                return run.divergence(tick, row, message)
         return None
 
 
@@ -150,10 +140,10 @@ class SameStepKeepsFinalObservation:
 
         runs.endings(lab)
         unless_broken(lab, not_restarted)
-        return finals.missing(lab) or first_breach(
+        return finals.missing(lab) or first_divergence(
             lab,
-            finals.untransformed,
-            finals.unscaled,
+            wrappers.untransformed,
+            wrappers.unscaled,
             partial(by_appearance, suspect=finals.implausible),
             own_row,
         )
@@ -189,7 +179,7 @@ class FinalDataOnlyForEndedRows:
         for tick, frame in enumerate(run.frames):
             for row, seen in enumerate(frame.rows):
                 if seen.final is not None and not seen.ended:
-                    return run.breach(
+                    return run.divergence(
                         tick, row, "there is a final observation, but the row did not end"
                     )
         return None
@@ -228,10 +218,10 @@ class DisabledNeverRestarts:
                 before, point = (run.at(t, ending.row).point for t in (tick - 1, tick))
                 rewound = counter and counter.reads(point) == 0 and point.any()
                 if rewound and landmarks.jumped_to_a_start(lab, before, point):
-                    return run.breach(
+                    return run.divergence(
                         tick, ending.row, "the row's count of steps is back at its start"
                     )
-        return if_possible(modes.restarts_unasked, lab)
+        return if_possible(beginnings.restarts_unasked, lab)
 
 
 @clause("reset/declared-mode-is-real", MUST)
@@ -264,7 +254,7 @@ class DeclaredModeIsReal:
         message = f"it declares {declared} autoreset, and does {real}"
         run = runs.scout(lab)
         tick = min(ending.tick + 1, len(run.frames) - 1)
-        return None if real is declared else run.breach(tick, ending.row, message)
+        return None if real is declared else run.divergence(tick, ending.row, message)
 
 
 @clause("reset/declared-mode-is-not-shared", SHOULD)
@@ -308,9 +298,9 @@ class NothingLeaksIntoNextEpisode:
             if not lab.traits.restarts:
                 raise NotExercised("no row restarts by itself")
             unless_broken(lab, flags_clear, pending_autoreset)
-            breach = restarts.breach_of(lab, Fault.LEAK)
-            if breach is None and if_possible(restarts.against_explicit, lab) is None:
-                restarts.past_shows(lab)
-            return breach
+            divergence = restarts.divergence_of(lab, Fault.LEAK)
+            if divergence is None and if_possible(autoresets.against_explicit, lab) is None:
+                autoresets.past_shows(lab)
+            return divergence
 
-        return first_breach(lab, explicit_reset, history.forgets_without_seed, autoreset)
+        return first_divergence(lab, explicit_reset, history.forgets_without_seed, autoreset)

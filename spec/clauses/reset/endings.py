@@ -6,18 +6,16 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
-from vecspec.spec.closed import (
-    finals,
-    landmarks,
-    neighbours,
-    restarts,
-    runs,
-)
-from vecspec.spec.closed.episodes import by_appearance, flags_clear
-from vecspec.spec.closed.gaps import distance
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.appearance import beginnings, finals, landmarks
+from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.exact import neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import audited, if_possible, unless_broken
+from vecspec.spec.closed.relation import if_possible, unless_broken
+from vecspec.spec.closed.restarts import flags_clear
+from vecspec.spec.closed.single_env import by_appearance
+from vecspec.spec.closed.single_run.audited import audit_of
 from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
 from vecspec.spec.program import counters, program, steps
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
@@ -34,7 +32,7 @@ def _frozen_row(run: Recording) -> Divergence | None:
     lively = [count for count in moves if count]
     if len(pairs) >= 8 and lively and 0 in moves and min(lively) >= 0.9 * len(pairs):
         message = f"in {len(pairs)} steps its observation never changed, and the others' always did"
-        return run.breach(len(pairs), moves.index(0), message)
+        return run.divergence(len(pairs), moves.index(0), message)
     return None
 
 
@@ -72,10 +70,10 @@ class EpisodeEndsWhenRowSays:
 
     @closed(Basis.APPEARANCE, needs.CLOSED)
     def endings_are_flagged(lab: Lab) -> Divergence | None:
-        if breach := audited(Aspect.FLAG_SHAPE, [runs.main(lab)]):
-            return breach
-        if breach := if_possible(by_appearance, lab, landmarks.silent_restart):
-            return breach
+        if divergence := audit_of(Aspect.FLAG_SHAPE, [runs.main(lab)]):
+            return divergence
+        if divergence := if_possible(by_appearance, lab, beginnings.silent_restart):
+            return divergence
         runs.endings(lab)
         return None
 
@@ -93,7 +91,7 @@ class EitherFlagEndsEpisode:
 
     @closed(Basis.APPEARANCE, needs.CLOSED)
     def every_kind_of_ending_restarts(lab: Lab) -> Divergence | None:
-        return restarts.one_flag_only(lab)
+        return beginnings.one_flag_only(lab)
 
 
 @clause("reset/both-flags-arrive", MUST, needs=[needs.BOTH_FLAGS])
@@ -121,7 +119,7 @@ class DoneIsTheUnion:
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def done_agrees_with_the_flags(lab: Lab) -> Divergence | None:
         runs.endings(lab)
-        return audited(Aspect.DONE, [runs.main(lab)])
+        return audit_of(Aspect.DONE, [runs.main(lab)])
 
 
 def _unpaid_truncations(lab: Lab) -> Divergence | None:
@@ -131,7 +129,9 @@ def _unpaid_truncations(lab: Lab) -> Divergence | None:
     cut = [place for place in ends if not run.at(*place).terminated]
     paid = [new.paid for _, new in landmarks.ordinary_steps(lab, run)]
     if len(cut) >= 3 and len(paid) >= 20 and all(paid) and not any(run.at(*p).paid for p in cut):
-        return run.breach(*cut[0], "every truncated step pays nothing, and no ordinary step does")
+        return run.divergence(
+            *cut[0], "every truncated step pays nothing, and no ordinary step does"
+        )
     if not any(run.at(*place).paid for place in ends):
         raise NotExercised("no ending step paid anything, which may be the task: use --against")
     return None

@@ -6,12 +6,12 @@ from vecspec.spec.blame import Channel, Situation, on
 from vecspec.spec.clause import MUST, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING
-from vecspec.spec.closed.episodes import pending_autoreset
-from vecspec.spec.closed.gaps import Part, distance
+from vecspec.spec.closed.dialect.repeating import own_channels
+from vecspec.spec.closed.dialect.starts import samples, starts_are_rich, starts_run
+from vecspec.spec.closed.differences import distance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.relation import if_possible
-from vecspec.spec.closed.repeating import own_parts
-from vecspec.spec.closed.starts import samples, starts_are_rich, starts_run
+from vecspec.spec.closed.restarts import pending_autoreset
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
@@ -38,7 +38,7 @@ class FullResetRestartsEveryRow:
     @closed(Basis.APPEARANCE, needs.CLOSED)
     def every_row_begins_anew(lab: Lab) -> Divergence | None:
         run, rich = starts_run(lab), if_possible(starts_are_rich, lab)
-        if Part.OBSERVATION not in own_parts(lab):
+        if Channel.OBSERVATION not in own_channels(lab):
             raise NotExercised("running statistics change the observations")
         ticks = [
             sample.tick for sample in samples(lab)[1:] if not run.frames[sample.tick - 1].ended
@@ -60,7 +60,7 @@ class FullResetRestartsEveryRow:
             ]
             new = [t for t in kept if rich or run.at(t, row).point.tobytes() not in known]
             if len(new) >= max(3 if rich else 8, len(among) / 2):
-                return run.breach(kept[0], row, "the reset returned the row's last observation")
+                return run.divergence(kept[0], row, "the reset returned the row's last observation")
         if not any(moved):
             raise NotExercised("a first observation cannot be told from a later one")
         return None

@@ -10,12 +10,21 @@ from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.reset.full import CALLS, FIRST_STEP
 from vecspec.spec.clauses.witnesses import EVERY_ENDING, interleavings
-from vecspec.spec.closed import history, masks, neighbours, reseeding, runs
-from vecspec.spec.closed.gaps import Part, distance
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.appearance import beginnings
+from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed.dialect.repeating import (
+    Twins,
+    compare,
+    own_channels,
+    repeatability,
+    tolerance,
+)
+from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.exact import history, masks, neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import first_breach, if_possible, unless_broken
-from vecspec.spec.closed.repeating import Twins, compare, own_parts, repeatability, tolerance
+from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.values import difference
@@ -35,7 +44,7 @@ def _restarts(lab: Lab, trials: list[tuple[masks.Rows, Recording]]) -> Divergenc
         found = (masks.equals_reset(lab, rows, run) for rows, run in trials)
         return next(filter(None, found), None)
 
-    return first_breach(lab, partial(masks.looks_restarted, trials=trials), equals_reset)
+    return first_divergence(lab, partial(beginnings.looks_restarted, trials=trials), equals_reset)
 
 
 @clause("reset/mask-restarts-chosen-rows", MUST, needs=[needs.PARTIAL_RESET])
@@ -80,13 +89,13 @@ class MaskSparesOtherRows:
     @closed(Basis.EXACT, needs.CLOSED)
     def other_rows_go_on(lab: Lab) -> Divergence | None:
         unless_broken(lab, _coupled)
-        breach = masks.spares(lab)
+        divergence = masks.spares(lab)
         empty = lab.attempt([*runs.opening(lab)[: runs.calm(lab)], Reset(rows=())])
-        if breach is None and empty.error is None:
+        if divergence is None and empty.error is None:
             return if_possible(
                 masks.goes_on, lab, masks.with_reset(lab, Reset(rows=())), list(lab.rows)
             )
-        return breach
+        return divergence
 
 
 @clause(
@@ -113,11 +122,11 @@ class MaskKeepsLastObservation:
         trials, at = masks.masked_runs(lab), runs.calm(lab)
         if Aspect.SPARED_ROWS not in trials[0][1].audited:
             raise Unsupported("a masked reset returns only the chosen rows")
-        if Part.OBSERVATION not in own_parts(lab):
+        if Channel.OBSERVATION not in own_channels(lab):
             raise NotExercised("running statistics change the observations")
         for rows, run in trials:
-            if breach := run.audited[Aspect.SPARED_ROWS]:
-                return breach
+            if divergence := run.audited[Aspect.SPARED_ROWS]:
+                return divergence
             for row in (row for row in lab.rows if row not in rows):
                 before, after = run.at(at - 1, row), run.at(at, row)
                 noisy = repeatability(lab).twins is Twins.NOISE and after.point.any()
@@ -127,7 +136,9 @@ class MaskKeepsLastObservation:
                         raise NotExercised("its observations are noisy")
                     unless_broken(lab, masks.spares)
                     problem = difference(before.observation, after.observation)
-                    return run.breach(at, row, f"this is not the row's last observation: {problem}")
+                    return run.divergence(
+                        at, row, f"this is not the row's last observation: {problem}"
+                    )
         return None
 
 
@@ -253,4 +264,4 @@ class MaskIsHonouredOrRefused:
         if not masks.choices(lab):
             raise NotExercised("there is only one row")
         message = "the mask was accepted, and this row outside it was restarted as well"
-        return run.breach(runs.calm(lab), 0, message) if lab.rig.profile.ignores_mask else None
+        return run.divergence(runs.calm(lab), 0, message) if lab.rig.profile.ignores_mask else None

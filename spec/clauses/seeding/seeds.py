@@ -10,19 +10,21 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Need, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.reset.options import require_accepted
-from vecspec.spec.closed import history, masks, neighbours, reseeding, runs, streams
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
-from vecspec.spec.closed.gaps import Part
-from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.relation import first_breach, if_possible, unless_broken
-from vecspec.spec.closed.repeating import Twins, accuse, compare, repeatability, tolerance
-from vecspec.spec.closed.starts import (
+from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import Twins, accuse, compare, repeatability, tolerance
+from vecspec.spec.closed.dialect.starts import (
     UNLIKELY,
     chance_of_match,
     samples,
     samples_in,
     starts_run,
 )
+from vecspec.spec.closed.exact import history, masks, neighbours
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
 from vecspec.spec.traits import Seeding
@@ -75,14 +77,14 @@ class SeedReachesRowsByTheRule:
                 varies = True
             elif chance_of_match(between) ** (len(seeded) - 1) < 1000 * UNLIKELY:
                 message = f"its episodes are random, and {len(seeded)} seeds all begin the same one"
-                return run.breach(seeded[1].tick, row, message)
+                return run.divergence(seeded[1].tick, row, message)
         if not varies:
             raise NotExercised("its episodes all begin alike")
         if lab.traits.seeding is not Seeding.OFFSET or not streams.seeds_by_offset(lab):
             return None
         unless_broken(lab, RowsGetDistinctStreams.rows_begin_differently)
         wide = (if_possible(streams.consecutive_seeds, lab, n) for n in _wider(lab))
-        return next(filter(None, (streams.offset_breach(lab, run) for run in wide if run)), None)
+        return next(filter(None, (streams.off_the_offset(lab, run) for run in wide if run)), None)
 
 
 def streams_after(record: Record) -> list[int]:
@@ -120,7 +122,7 @@ class SameSeedSameTrace:
         if claimed is False and not found.comparable:
             raise Unsupported("it is declared nondeterministic")
         if found.twins is Twins.SEED_LOST or (claimed and found.twins is Twins.NOISE):
-            return found.breach
+            return found.divergence
         return history.forgets_resets(lab) or history.forgets_steps(lab)
 
 
@@ -141,10 +143,10 @@ class ZeroIsASeed:
         unless_broken(lab, history.forgets_resets)
         script: Script = [Reset(0), *lab.steps(3), Reset(), Reset(), Reset()]
         fresh, used = lab.play(script), lab.play([Reset(lab.seed), *script])
-        for gap in compare(lab, fresh, used, start=1, shift=1)[:1]:
-            if gap.tick < 5 or not if_possible(reseeding.unseeded_resets, lab):
-                return used.breach(
-                    gap.tick, gap.row, f"seed 0 gave another run in a new instance: {gap}"
+        for diff in compare(lab, fresh, used, start=1, shift=1)[:1]:
+            if diff.tick < 5 or not if_possible(reseeding.unseeded_resets, lab):
+                return used.divergence(
+                    diff.tick, diff.row, f"seed 0 gave another run in a new instance: {diff}"
                 )
         if not streams.is_random(lab):
             raise NotExercised("its episodes all begin alike")
@@ -184,7 +186,7 @@ class RowsGetDistinctStreams:
             return reseeding.twin_rows(lab, run, samples_in(run), f"in a batch of {num_envs}")
 
         wide = (partial(at_width, width) for width in _wider(lab))
-        return first_breach(lab, partial(among, True), partial(among, False), *wide)
+        return first_divergence(lab, partial(among, True), partial(among, False), *wide)
 
 
 @clause("seeding/list-seeds-each-row", MUST, needs=[needs.SEEDS, needs.SEED_LIST])
@@ -211,20 +213,22 @@ class ListSeedsEachRow:
         if lab.traits.seeding is Seeding.OFFSET:
             plain = lab.play([Reset(lab.seed), *steps])
             context = f"compared with the seed {lab.seed}, which stands for this list"
-            if breach := accuse(lab, plain, listed, compare(lab, plain, listed), context):
-                return breach
+            if divergence := accuse(lab, plain, listed, compare(lab, plain, listed), context):
+                return divergence
         changed = lab.play(
             [Reset(tuple(s + 500 * (row % 2) for row, s in enumerate(seeds))), *steps]
         )
         found = compare(lab, listed, changed)
         context = "compared with a list that gives this row the same seed"
-        if breach := accuse(
-            lab, listed, changed, [gap for gap in found if gap.row % 2 == 0], context
+        if divergence := accuse(
+            lab, listed, changed, [diff for diff in found if diff.row % 2 == 0], context
         ):
-            return breach
-        deaf = sorted(set(lab.rows[1::2]) - {gap.row for gap in found})
+            return divergence
+        deaf = sorted(set(lab.rows[1::2]) - {diff.row for diff in found})
         if deaf and reseeding.match_chance(lab) < 0.002:
-            return changed.breach(0, deaf[0], "another entry for this row began the same episode")
+            return changed.divergence(
+                0, deaf[0], "another entry for this row began the same episode"
+            )
         if not found:
             raise NotExercised("its episodes all begin alike")
         return None
@@ -257,5 +261,5 @@ class MaskedResetSeedsByRow:
         unseeded, plain = (lab.play([*before, Reset(None, r)]) for r in (rows, None))
         if compare(lab, plain, unseeded, rows):
             raise NotExercised("another fault got in the way")
-        found = compare(lab, full, masked, rows, parts=[Part.OBSERVATION])
+        found = compare(lab, full, masked, rows, channels=[Channel.OBSERVATION])
         return accuse(lab, full, masked, found, "compared with a full reset with this seed")

@@ -18,22 +18,15 @@ from vecspec.spec.clauses.seeding.seeds import (
     streams_after,
 )
 from vecspec.spec.clauses.witnesses import boundaries
-from vecspec.spec.closed import reseeding, restarts
+from vecspec.spec.closed import restarts
+from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed.dialect.repeating import Twins, repeatability, tolerance
+from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.relation import unless_broken
-from vecspec.spec.closed.repeating import Twins, repeatability, tolerance
-from vecspec.spec.closed.starts import (
-    record_starts,
-    samples,
-    samples_in,
-)
+from vecspec.spec.closed.relation import Fault, unless_broken
 from vecspec.spec.probes.tensordict.roles import SEEDED
 from vecspec.spec.program import Reset, Step, counters, program
-from vecspec.spec.teams.drills import (
-    NEEDS,
-    PLAIN,
-    sound,
-)
+from vecspec.spec.teams.drills import NEEDS, PLAIN, sound
 from vecspec.spec.traits import Seeding
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
 
@@ -51,8 +44,10 @@ class AutoresetContinuesTheStream:
 
     @closed(Basis.CHANCE, needs.CLOSED)
     def autoresets_go_on_drawing(lab: Lab) -> Divergence | None:
-        if breach := reseeding.autoresets(lab) or restarts.breach_of(lab, restarts.Fault.STREAM):
-            return breach
+        if divergence := reseeding.automatic_resets(lab) or restarts.divergence_of(
+            lab, Fault.STREAM
+        ):
+            return divergence
         if reseeding.match_chance(lab) == 1:
             raise NotExercised("its episodes all begin alike")
         return None
@@ -72,10 +67,10 @@ class UnseededResetContinuesTheStream:
 
     @closed(Basis.CHANCE, needs.CLOSED)
     def unseeded_resets_go_on_drawing(lab: Lab) -> Divergence | None:
-        breach = reseeding.unseeded_resets(lab)
-        if breach is None and reseeding.match_chance(lab) == 1:
+        divergence = reseeding.unseeded_resets(lab)
+        if divergence is None and reseeding.match_chance(lab) == 1:
             raise NotExercised("its episodes all begin alike")
-        return breach
+        return divergence
 
 
 @clause("seeding/unseeded-rows-differ", SHOULD, needs=[needs.ROW_STREAMS])
@@ -137,7 +132,9 @@ class GlobalGeneratorsAreLeftAlone:
         names, run = lab.using(touched)
         lab.complete(run)
         return (
-            run.breach(1, None, f"the reset changed the state of `{names[0]}`") if names else None
+            run.divergence(1, None, f"the reset changed the state of `{names[0]}`")
+            if names
+            else None
         )
 
 
@@ -156,7 +153,7 @@ class NoiseFollowsTheSeed:
         if claimed is False:
             raise Unsupported("it is declared nondeterministic")
         if found.twins is Twins.NOISE and not claimed:
-            return found.breach
+            return found.divergence
         tolerance(lab)
         return None
 

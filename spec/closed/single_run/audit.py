@@ -15,10 +15,10 @@ from vecspec.spec.model import RowResult
 from vecspec.spec.subject import DeclaredSpaces
 from vecspec.spec.values import Missing, difference, leaves, show, snapshot
 
-Remarks = Iterator[tuple[Aspect, int | None, str | None]]
+Audit = Iterator[tuple[Aspect, int | None, str | None]]
 """Each aspect that was looked at, in which row, and what is wrong with it."""
 
-RESULTS = ("observations", "rewards", "terminated", "truncated", "done", "final_observations")
+_RESULTS = ("observations", "rewards", "terminated", "truncated", "done", "final_observations")
 _KEPT_LONG = 24
 _THREAD_SECONDS = 0.25
 """What a thread of the subject gets to finish a copy that it should have waited for."""
@@ -28,7 +28,7 @@ def tensors_in(value: Any) -> list[Any]:
     return [leaf for leaf in leaves(value) if hasattr(leaf, "detach")]
 
 
-def audit_rows(spaces: DeclaredSpaces, results: list[RowResult | None]) -> Remarks:
+def audit_rows(spaces: DeclaredSpaces, results: list[RowResult | None]) -> Audit:
     for row, seen in enumerate(results):
         if seen is None:
             continue
@@ -52,7 +52,7 @@ def _is_scalar(value: Any) -> bool:
     return np.ndim(value) == 0 and np.asarray(value).dtype.kind in "biuf"
 
 
-def _audit_flags(row: int, seen: RowResult) -> Remarks:
+def _audit_flags(row: int, seen: RowResult) -> Audit:
     flags = {name: getattr(seen, name) for name in ("terminated", "truncated", "done")}
     given = {name: flag for name, flag in flags.items() if flag is not None}
     for name, flag in given.items():
@@ -67,12 +67,12 @@ def _audit_flags(row: int, seen: RowResult) -> Remarks:
         yield Aspect.DONE, row, None if union else f"the flags are {show(given)}"
 
 
-def audit_devices(values: dict[str, Any], device: str | None) -> Remarks:
+def audit_devices(values: dict[str, Any], device: str | None) -> Audit:
     """`device` is the kind that the subject was asked for, if it was asked."""
     home = next((leaf.device for leaf in tensors_in(values.get("observations"))), None)
     if home is None:
         return
-    for name in RESULTS:
+    for name in _RESULTS:
         for leaf in tensors_in(values.get(name)):
             right = leaf.device == home and device in (None, leaf.device.type)
             wanted = home if device in (None, leaf.device.type) else device
@@ -83,7 +83,7 @@ def audit_devices(values: dict[str, Any], device: str | None) -> Remarks:
             yield Aspect.DEVICE, None, f"the {name} are not on {home}" if plain else None
 
 
-def audit_transfers(values: dict[str, Any], copied: dict[str, Any]) -> Remarks:
+def audit_transfers(values: dict[str, Any], copied: dict[str, Any]) -> Audit:
     """What was read at once must be what is there when all of the device's work is done."""
     on_gpu = any(leaf.is_cuda for leaf in tensors_in(list(values.values())))
     if on_gpu:
@@ -109,7 +109,7 @@ class Keeper:
         self._long = len(self._held) < _KEPT_LONG * (1 + rare)
         self._held.append((tick, values, copied))
 
-    def audit(self, everything: bool) -> Remarks:
+    def audit(self, everything: bool) -> Audit:
         for tick, values, copied in self._held if everything else self._held[-1:]:
             for name, value in values.items():
                 problem = difference(copied[name], snapshot(value))

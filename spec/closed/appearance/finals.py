@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from vecspec.spec.closed import landmarks, runs
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
-from vecspec.spec.closed.gaps import Part, distance, gaps
+from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.dialect.starts import starts_are_rich
+from vecspec.spec.closed.differences import distance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Ending, Point, Recording, point_of
-from vecspec.spec.closed.repeating import after_history, own_parts, stepped_history, tolerance
-from vecspec.spec.closed.starts import starts_are_rich
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.values import difference, leaves
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Divergence
 
 _HELD_STEPS = 210
 
@@ -47,7 +47,7 @@ def missing(lab: Lab) -> Divergence | None:
     run = runs.main(lab)
     for ending in runs.endings(lab, run):
         if run.at(ending.tick, ending.row).final is None:
-            return run.breach(
+            return run.divergence(
                 ending.tick, ending.row, "the row ended, but has no final observation"
             )
     return None
@@ -105,7 +105,9 @@ def implausible(lab: Lab) -> Divergence | None:
     }
     for what, final in suspects.items():
         if final:
-            return run.breach(final.ending.tick, final.ending.row, f"the final observation {what}")
+            return run.divergence(
+                final.ending.tick, final.ending.row, f"the final observation {what}"
+            )
     return _wrong_time(lab, run, finals) or (_stale_leaf(lab, run, finals) if rich else None)
 
 
@@ -167,7 +169,7 @@ def _wrong_time(lab: Lab, run: Recording, finals: list[Final]) -> Divergence | N
                 f"number {counter.place} of the observation counts the steps. "
                 f"It stood at {before}, and in the final observation it stands at {now}"
             )
-            return run.breach(final.ending.tick, final.ending.row, message)
+            return run.divergence(final.ending.tick, final.ending.row, message)
     return None
 
 
@@ -183,42 +185,5 @@ def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Divergence | N
         starts = {point_of(first[index]).tobytes() for _, first in pairs}
         if len(starts) == len(pairs) and not any(difference(a[index], b[index]) for a, b in pairs):
             message = f"leaf {index} of the final observation is that of the next episode's first"
-            return run.breach(finals[0].ending.tick, finals[0].ending.row, message)
-    return None
-
-
-def unscaled(lab: Lab) -> Divergence | None:
-    """Running statistics that change all observations must change the final ones too."""
-    if Part.OBSERVATION in own_parts(lab):
-        raise NotExercised("it keeps no running statistics")
-    main, allowed = runs.main(lab), tolerance(lab)
-    used, shift = after_history(lab, stepped_history(lab))
-    ends = [e for e in runs.endings(lab, main) if e.tick + shift < len(used.frames)][:8]
-    if not ends or gaps(main, used, allowed, parts=[Part.FLAGS], start=shift, shift=shift):
-        raise NotExercised("no episode was played twice")
-    for tick, row in ((ending.tick, ending.row) for ending in ends):
-        new, old = main.at(tick, row), used.at(tick + shift, row)
-        if distance(point_of(new.final), point_of(old.final)) or not distance(new.point, old.point):
-            return None
-    message = "the running statistics scale the observations, and leave the final ones as they are"
-    return main.breach(ends[0].tick, ends[0].row, message)
-
-
-def untransformed(lab: Lab) -> Divergence | None:
-    """A wrapper must show a final observation as it shows it when the episode goes on."""
-    if lab.rig.source.takes == "num_envs" or not lab.traits.options:
-        raise NotExercised("the kit cannot make its episodes longer")
-    if Part.OBSERVATION not in own_parts(lab):
-        raise NotExercised("running statistics change the observations")
-    main = runs.main(lab)
-    firsts = [ending for ending in runs.endings(lab, main) if ending.began == 0]
-    steps = main.script[1 : max(ending.tick for ending in firsts) + 1]
-    longer = lab.play([Reset(lab.seed, options={"linger": True}), *steps])
-    for tick, row in ((ending.tick, ending.row) for ending in firsts):
-        ended, going = main.at(tick, row), longer.at(tick, row)
-        alike = not distance(main.at(tick - 1, row).point, longer.at(tick - 1, row).point)
-        problem = difference(going.observation, ended.final, tolerance=tolerance(lab))
-        if problem and alike and not going.ended and ended.final is not None:
-            message = f"the final observation is not transformed as the others are: {problem}"
-            return main.breach(tick, row, message)
+            return run.divergence(finals[0].ending.tick, finals[0].ending.row, message)
     return None

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from vecspec.spec.closed import runs, streams
-from vecspec.spec.closed.actions import Act, Script
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.actions import Script
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import (
+    accuse,
+    after_history,
+    compare,
+    stepped_history,
+    tolerance,
+)
+from vecspec.spec.closed.dialect.starts import same_draws
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.repeating import accuse, after_history, compare, stepped_history, tolerance
-from vecspec.spec.closed.starts import same_draws
+from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
 from vecspec.spec.verdicts import Divergence, NotExercised
@@ -41,15 +47,9 @@ def forgets_endings(lab: Lab) -> Divergence | None:
     script = runs.main(lab).script
     for ending in runs.first_of_each_kind(lab, runs.endings(lab)):
         history = untended(script[: ending.tick + 1])
-        if breach := _forgets(lab, history, f"row {ending.row} had just {ending.kind}"):
-            return breach
+        if divergence := _forgets(lab, history, f"row {ending.row} had just {ending.kind}"):
+            return divergence
     return None
-
-
-def untended(script: Script) -> Script:
-    """The script, with the rows that end at its last call left as they are."""
-    *before, last = script
-    return [*before, replace(last, tended=False) if isinstance(last, Act) else last]
 
 
 @shared

@@ -27,12 +27,12 @@ def disagreement(lab: Lab, run: Recording, scaled: bool) -> Divergence | None:
     for ending in runs.endings(lab, run):
         tick, row = ending.tick, ending.row
         if (told := _told(run.at(tick, row))) is None:
-            return run.breach(tick, row, "the row ended, but has no info['episode']")
+            return run.divergence(tick, row, "the row ended, but has no info['episode']")
         steps = (f.rows[row] for f in run.frames[tick:0:-1] if isinstance(f.call, Act))
         rewards = (seen.reward for seen, _ in zip(steps, range(ending.length), strict=False))
         earned = sum(float(reward.sum()) for reward in rewards if reward is not None)
         if message := misreported(told, ending.length, None if scaled else earned):
-            return run.breach(tick, row, message)
+            return run.divergence(tick, row, message)
     return None
 
 
@@ -43,7 +43,7 @@ def lingering(run: Recording) -> Divergence | None:
     for tick, frame in enumerate(run.frames):
         for row, seen in enumerate(frame.rows):
             if not frame.ended and _told(seen):
-                return run.breach(tick, row, "there is an info['episode'], but no row ended")
+                return run.divergence(tick, row, "there is an info['episode'], but no row ended")
     return None
 
 

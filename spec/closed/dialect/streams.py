@@ -10,13 +10,14 @@ import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 
+from vecspec.spec.blame import Channel
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act, Script, fingerprint
-from vecspec.spec.closed.gaps import Gap, Part, row_gap
+from vecspec.spec.closed.dialect.repeating import compare, own_channels, tolerance
+from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in
+from vecspec.spec.closed.differences import Difference, row_difference
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Recording
-from vecspec.spec.closed.repeating import compare, own_parts, tolerance
-from vecspec.spec.closed.starts import record_starts, samples, samples_in
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Seeding
 from vecspec.spec.verdicts import Avoided, Divergence
@@ -47,7 +48,7 @@ def moved(lab: Lab, first: Recording, second: Recording, rows: Iterable[int] | N
 @shared
 def positions_tell(lab: Lab) -> bool:
     """Whether the beginning of an episode shows where the streams stand."""
-    if Part.OBSERVATION not in own_parts(lab):
+    if Channel.OBSERVATION not in own_channels(lab):
         return False
     columns = zip(*(sample.keys for sample in samples(lab)), strict=True)
     here, on = position(lab, [Reset(lab.seed)]), position(lab, [Reset(lab.seed), Reset()])
@@ -116,7 +117,7 @@ def _restarts_follow_neighbours(lab: Lab) -> bool:
     restarts = {(e.following, e.row) for e in main.endings(lab.traits.autoreset)}
     for kept in kept_teams(lab):
         found = compare(lab, main, beside_others(lab, kept), kept)
-        if found and found[0].part is Part.OBSERVATION and found[0][:2] in restarts:
+        if found and found[0].channel is Channel.OBSERVATION and found[0][:2] in restarts:
             return True
     return False
 
@@ -137,23 +138,25 @@ def consecutive_seeds(lab: Lab, num_envs: int | None = None) -> Recording:
     return record_starts(lab, [lab.seed + step for step in range(count)], num_envs)
 
 
-def offset_breach(lab: Lab, run: Recording) -> Divergence | None:
+def off_the_offset(lab: Lab, run: Recording) -> Divergence | None:
     """Each row, given seed s, must play what the row before it plays with seed s + 1."""
     team, ticks = lab.outline.team, [sample.tick for sample in samples_in(run)]
     for (early, late), row in itertools.product(itertools.pairwise(ticks), run.rows[team:]):
         pairs = ((late + n, run.at(early + n, row), run.at(late + n, row - team)) for n in (0, 1))
-        if gap := row_gap(pairs, row - team, tolerance(lab)):
-            return run.breach(*gap[:2], f"it is not what row {row} was with the seed before: {gap}")
+        if diff := row_difference(pairs, row - team, tolerance(lab)):
+            return run.divergence(
+                *diff[:2], f"it is not what row {row} was with the seed before: {diff}"
+            )
     return None
 
 
 @shared
 def seeds_by_offset(lab: Lab) -> bool:
-    if len(lab.rows) == lab.outline.team or Part.OBSERVATION not in own_parts(lab):
+    if len(lab.rows) == lab.outline.team or Channel.OBSERVATION not in own_channels(lab):
         return False
     run = consecutive_seeds(lab)
     varies = len({sample.keys for sample in samples_in(run)}) > 2
-    return varies and offset_breach(lab, run) is None
+    return varies and off_the_offset(lab, run) is None
 
 
 def in_step(lab: Lab, first: Recording, second: Recording, tick: int) -> bool:
@@ -164,13 +167,15 @@ def in_step(lab: Lab, first: Recording, second: Recording, tick: int) -> bool:
     return not moved(lab, ours, theirs)
 
 
-def luck_plays_no_part(lab: Lab, run: Recording, gap: Gap, since: int = 0, shift: int = 0) -> bool:
+def luck_plays_no_part(
+    lab: Lab, run: Recording, diff: Difference, since: int = 0, shift: int = 0
+) -> bool:
     """Whether the row has drawn nothing since that call, so that a shared stream is no excuse."""
-    tick, mode = gap.tick - shift, lab.traits.autoreset
+    tick, mode = diff.tick - shift, lab.traits.autoreset
     restarts = [(e.following, e.row) for e in run.endings(mode) if since < e.following <= tick]
     # A step that restarts a row at once has paid and flagged the old episode first.
-    old = gap.part is not Part.OBSERVATION and mode is not Autoreset.NEXT_STEP
-    if any(row == gap.row and when < tick + (not old) for when, row in restarts):
+    old = diff.channel is not Channel.OBSERVATION and mode is not Autoreset.NEXT_STEP
+    if any(row == diff.row and when < tick + (not old) for when, row in restarts):
         return False
     if steps_draw(lab):
         return False
@@ -181,14 +186,19 @@ def luck_plays_no_part(lab: Lab, run: Recording, gap: Gap, since: int = 0, shift
 
 
 def beyond_luck(
-    lab: Lab, first: Recording, second: Recording, found: list[Gap], since: int = 0, shift: int = 0
-) -> list[Gap]:
-    """The gaps that a shared stream does not account for."""
+    lab: Lab,
+    first: Recording,
+    second: Recording,
+    found: list[Difference],
+    since: int = 0,
+    shift: int = 0,
+) -> list[Difference]:
+    """The differences that a shared stream does not account for."""
     if per_row(lab):
         return found
     return [
-        gap
-        for gap in found
-        if luck_plays_no_part(lab, first, gap, since - shift, shift)
-        and luck_plays_no_part(lab, second, gap, since)
+        diff
+        for diff in found
+        if luck_plays_no_part(lab, first, diff, since - shift, shift)
+        and luck_plays_no_part(lab, second, diff, since)
     ]

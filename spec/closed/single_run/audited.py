@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from vecspec.spec.closed import masks, neighbours, runs
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.exact import masks, neighbours
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Recording
+from vecspec.spec.closed.recording import Aspect, Recording
 from vecspec.spec.closed.relation import if_possible
 from vecspec.spec.program import Reset
+from vecspec.spec.verdicts import Divergence, NotExercised
 
 
 def audited_runs(lab: Lab) -> Iterator[Recording | None]:
@@ -22,3 +24,10 @@ def audited_runs(lab: Lab) -> Iterator[Recording | None]:
         yield if_possible(lab.play, script, None, "audited")
     for width in neighbours.widths(lab)[:1]:
         yield if_possible(neighbours.at_width, lab, width)
+
+
+def audit_of(aspect: Aspect, recordings: Iterable[Recording | None]) -> Divergence | None:
+    found = [run.audited[aspect] for run in recordings if run and aspect in run.audited]
+    if not found:
+        raise NotExercised("the situation never arose")
+    return next(filter(None, found), None)

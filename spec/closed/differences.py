@@ -3,38 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
-from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from vecspec.spec.blame import Channel
 from vecspec.spec.closed.recording import Point, Recording, Seen, point_of, shown
 from vecspec.spec.values import difference
 
-
-class Part(StrEnum):
-    FLAGS = "flags"
-    REWARD = "reward"
-    OBSERVATION = "observation"
-    FINAL = "final observation"
-
-
-EVERY_PART = frozenset(Part)
-OBSERVATIONS = frozenset({Part.OBSERVATION, Part.FINAL})
+OBSERVATIONS = frozenset({Channel.OBSERVATION, Channel.FINAL_OBSERVATION})
+RESULTS = OBSERVATIONS | {Channel.FLAGS, Channel.REWARD}
 _GROWTH = 100
 
 
-class Gap(NamedTuple):
+class Difference(NamedTuple):
     """The first difference in one row. The place is that in the second run."""
 
     tick: int
     row: int
-    part: Part
+    channel: Channel
     problem: str
     size: float
 
     def __str__(self) -> str:
-        return f"the {self.part} differ{'s' * (self.part is not Part.FLAGS)}: {self.problem}"
+        verb = "differ" if self.channel is Channel.FLAGS else "differs"
+        return f"the {self.channel.replace('_', ' ')} {verb}: {self.problem}"
 
 
 def distance(expected: Point, seen: Point) -> float:
@@ -49,61 +42,69 @@ def distance(expected: Point, seen: Point) -> float:
     return float(np.nan_to_num(errors, nan=np.inf).max())
 
 
-def _sizes(expected: Seen, seen: Seen) -> Iterator[tuple[Part, float]]:
+def _sizes(expected: Seen, seen: Seen) -> Iterator[tuple[Channel, float]]:
     if expected.reward is not None and seen.reward is not None:
-        yield Part.FLAGS, 0.0 if expected[3:5] == seen[3:5] else np.inf
-        yield Part.REWARD, distance(expected.reward, seen.reward)
-    yield Part.OBSERVATION, distance(expected.point, seen.point)
+        yield Channel.FLAGS, 0.0 if expected[3:5] == seen[3:5] else np.inf
+        yield Channel.REWARD, distance(expected.reward, seen.reward)
+    yield Channel.OBSERVATION, distance(expected.point, seen.point)
     if expected.final is not None and seen.final is not None and seen.ended:
-        yield Part.FINAL, distance(point_of(expected.final), point_of(seen.final))
+        yield Channel.FINAL_OBSERVATION, distance(point_of(expected.final), point_of(seen.final))
 
 
-def _problem(part: Part, expected: Seen, seen: Seen) -> str:
-    if part is Part.FLAGS:
+def _problem(channel: Channel, expected: Seen, seen: Seen) -> str:
+    if channel is Channel.FLAGS:
         return f"expected {expected.flags}, saw {seen.flags}"
-    if part is Part.REWARD:
+    if channel is Channel.REWARD:
         return f"expected {shown(expected.reward)}, saw {shown(seen.reward)}"
     values: tuple[Any, Any] = (
-        (expected.final, seen.final) if part is Part.FINAL else (expected[0], seen[0])
+        (expected.final, seen.final)
+        if channel is Channel.FINAL_OBSERVATION
+        else (expected[0], seen[0])
     )
     return difference(*values) or "its structure is another"
 
 
-def row_gap(
+def row_difference(
     pairs: Iterable[tuple[int, Seen, Seen]],
     row: int,
     tolerance: float,
-    parts: Collection[Part] = EVERY_PART,
+    channels: Collection[Channel] = RESULTS,
     forgives_drift: bool = True,
-) -> Gap | None:
+) -> Difference | None:
     """Rounding errors may grow until they pass any tolerance. A fault comes as a jump."""
     drift = 0.0
     for tick, expected, seen in pairs:
-        sizes = [(part, size) for part, size in _sizes(expected, seen) if size and part in parts]
-        for part, size in sizes:
+        sizes = [
+            (channel, size)
+            for channel, size in _sizes(expected, seen)
+            if size and channel in channels
+        ]
+        for channel, size in sizes:
             if size > tolerance:
                 if forgives_drift and size < _GROWTH * drift:
                     return None
-                return Gap(tick, row, part, _problem(part, expected, seen), size)
+                return Difference(tick, row, channel, _problem(channel, expected, seen), size)
         drift = max([drift, *(size for _, size in sizes)])
     return None
 
 
-def gaps(
+def differences(
     first: Recording,
     second: Recording,
     tolerance: float,
     rows: Iterable[int] | None = None,
-    parts: Collection[Part] = EVERY_PART,
+    channels: Collection[Channel] = RESULTS,
     start: int = 0,
     stop: int | None = None,
     shift: int = 0,
-) -> list[Gap]:
-    """Each row's gap, earliest first. Call `t` of `second` is held against `t - shift`."""
+) -> list[Difference]:
+    """Each row's difference, earliest first. Call `t` of `second` is held against `t - shift`."""
     end = min(len(second.frames), len(first.frames) + shift)
     ticks = range(start, end if stop is None else min(stop, end))
     found = (
-        row_gap(((t, first.at(t - shift, r), second.at(t, r)) for t in ticks), r, tolerance, parts)
+        row_difference(
+            ((t, first.at(t - shift, r), second.at(t, r)) for t in ticks), r, tolerance, channels
+        )
         for r in (second.rows if rows is None else rows)
     )
     return sorted(filter(None, found))

@@ -6,12 +6,14 @@ import itertools
 from collections.abc import Iterator
 from enum import StrEnum, auto
 
-from vecspec.spec.closed import runs, streams
+from vecspec.spec.blame import Channel
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
-from vecspec.spec.closed.gaps import Gap, Part
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import accuse, compare, tolerance
+from vecspec.spec.closed.differences import Difference
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Recording
-from vecspec.spec.closed.repeating import accuse, compare, tolerance
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Divergence, NotExercised
@@ -25,7 +27,7 @@ class Disturbance(StrEnum):
 
 @shared
 def disturbances(lab: Lab) -> dict[Disturbance, Divergence | None]:
-    """The breach of each kind that could have been seen."""
+    """The divergence of each kind that could have been seen."""
     tolerance(lab)
     main, teams = runs.main(lab), streams.kept_teams(lab)
     if not teams:
@@ -35,17 +37,17 @@ def disturbances(lab: Lab) -> dict[Disturbance, Divergence | None]:
         parted = _endings_part(main, other, kept)
         if parted is not None and (streams.per_row(lab) or not streams.steps_draw(lab)):
             found.setdefault(Disturbance.ENDINGS, None)
-        for gap in compare(lab, main, other, kept)[:1]:
-            early = parted is None or gap.tick < parted + _ends_show_later(lab, gap)
-            if streams.beyond_luck(lab, main, other, [gap]) or (
-                early and _same_luck(lab, main, other, gap, parted)
+        for diff in compare(lab, main, other, kept)[:1]:
+            early = parted is None or diff.tick < parted + _ends_show_later(lab, diff)
+            if streams.beyond_luck(lab, main, other, [diff]) or (
+                early and _same_luck(lab, main, other, diff, parted)
             ):
-                late = parted is not None and gap.tick >= parted and gap.tick > 1
+                late = parted is not None and diff.tick >= parted and diff.tick > 1
                 kind = Disturbance.ENDINGS if late else Disturbance.ACTIONS
                 context = "in a run where only the other rows got other actions"
-                breach = accuse(lab, main, other, [gap], context)
-                kind = Disturbance.FINAL if gap.part is Part.FINAL else kind
-                found[kind] = found.get(kind) or breach
+                divergence = accuse(lab, main, other, [diff], context)
+                kind = Disturbance.FINAL if diff.channel is Channel.FINAL_OBSERVATION else kind
+                found[kind] = found.get(kind) or divergence
     if found[Disturbance.ACTIONS]:
         found.pop(Disturbance.ENDINGS, None)  # a row that is always disturbed says nothing more
     return found
@@ -80,14 +82,16 @@ def _endings_part(first: Recording, second: Recording, kept: tuple[int, ...]) ->
     return None
 
 
-def _ends_show_later(lab: Lab, gap: Gap) -> bool:
-    return lab.traits.autoreset is Autoreset.NEXT_STEP or gap.part is not Part.OBSERVATION
+def _ends_show_later(lab: Lab, diff: Difference) -> bool:
+    return lab.traits.autoreset is Autoreset.NEXT_STEP or diff.channel is not Channel.OBSERVATION
 
 
-def _same_luck(lab: Lab, main: Recording, other: Recording, gap: Gap, parted: int | None) -> bool:
+def _same_luck(
+    lab: Lab, main: Recording, other: Recording, diff: Difference, parted: int | None
+) -> bool:
     """Whether the shared stream stands alike in both runs, at every point that is tried."""
     last = (parted or min(len(main.frames), len(other.frames))) - 1
-    ticks = {min(tick, last) for tick in (1, 2, 3, gap.tick - 1, gap.tick, gap.tick + 1, last)}
+    ticks = {min(tick, last) for tick in (1, 2, 3, diff.tick - 1, diff.tick, diff.tick + 1, last)}
     return max(ticks) > 0 and all(streams.in_step(lab, main, other, t) for t in ticks if t > 0)
 
 

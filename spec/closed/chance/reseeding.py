@@ -7,18 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from vecspec.spec.blame import Channel
 from vecspec.spec.closed import runs
-from vecspec.spec.closed.gaps import Part
-from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Recording
-from vecspec.spec.closed.repeating import (
+from vecspec.spec.closed.dialect.repeating import (
     Twins,
     compare,
-    own_parts,
+    own_channels,
     repeatability,
     tolerance,
 )
-from vecspec.spec.closed.starts import (
+from vecspec.spec.closed.dialect.starts import (
     UNLIKELY,
     Sample,
     chance_of_match,
@@ -27,6 +25,8 @@ from vecspec.spec.closed.starts import (
     starts_are_rich,
     starts_run,
 )
+from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.recording import Recording
 from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Divergence, NotExercised
 
@@ -58,7 +58,7 @@ def twin_rows(lab: Lab, run: Recording, taken: Sequence[Sample], after: str) -> 
                 f"rows {first} and {second} follow one stream: given the same actions, they began "
                 f"all {len(taken)} episodes alike {after}"
             )
-            return run.breach(taken[0].tick, second, message)
+            return run.divergence(taken[0].tick, second, message)
     return None
 
 
@@ -73,20 +73,20 @@ def unseeded_resets(lab: Lab) -> Divergence | None:
         chance = chance_of_match(seeded) if len(seeded) > 1 else 1.0
         if len(repeats) >= len(pairs) - len(seeded) and chance ** len(repeats) < UNLIKELY:
             message = "a reset without a seed began the last episode again, as it does every time"
-            return run.breach(repeats[0].tick, row, message)
+            return run.divergence(repeats[0].tick, row, message)
         follow = [b for a, b in pairs if a.seed is not None]
         if len({b.keys[row] for b in follow}) == 1 and chance ** (len(follow) - 1) < UNLIKELY:
             message = "a reset without a seed begins the same episode, whatever the seed before it"
-            return run.breach(follow[1].tick, row, message)
-        if breach := _follows_neighbour(run, row, pairs, chance):
-            return breach
+            return run.divergence(follow[1].tick, row, message)
+        if divergence := _follows_neighbour(run, row, pairs, chance):
+            return divergence
     tolerance(lab)
     script = [Reset(lab.seed), Reset(), *lab.steps(2), Reset(), Reset(), *lab.steps(1)]
     first, second = lab.play(script), lab.play(script, tag="twin")
-    for gap in compare(lab, first, second)[:1]:
-        if isinstance(second.frames[gap.tick].call, Reset) or not _steps_part(lab):
-            message = f"two instances got the same seed, and after a reset without one {gap}"
-            return second.breach(gap.tick, gap.row, message)
+    for diff in compare(lab, first, second)[:1]:
+        if isinstance(second.frames[diff.tick].call, Reset) or not _steps_part(lab):
+            message = f"two instances got the same seed, and after a reset without one {diff}"
+            return second.divergence(diff.tick, diff.row, message)
     return None
 
 
@@ -101,7 +101,7 @@ def _follows_neighbour(
     count = len({b.keys[row] for _, b in apart})
     if chance**count < UNLIKELY and all(b.keys[row] == a.keys[row + 1] for a, b in apart):
         message = f"a reset without a seed always begins the episode that row {row + 1} just played"
-        return run.breach(apart[0][1].tick, row, message)
+        return run.divergence(apart[0][1].tick, row, message)
     return None
 
 
@@ -113,11 +113,11 @@ def _steps_part(lab: Lab) -> bool:
 
 
 @shared
-def autoresets(lab: Lab) -> Divergence | None:
+def automatic_resets(lab: Lab) -> Divergence | None:
     """Episodes that begin by themselves must be as varied as those of explicit resets."""
     if (found := repeatability(lab)).twins is Twins.RESTART:
-        return found.breach
-    if Part.OBSERVATION not in own_parts(lab):
+        return found.divergence
+    if Channel.OBSERVATION not in own_channels(lab):
         raise NotExercised("running statistics change the observations")
     run, chance = runs.main(lab), match_chance(lab, firsts=True)
     places = [(0, row) for row in run.rows]
@@ -131,7 +131,7 @@ def autoresets(lab: Lab) -> Divergence | None:
         same = len({keys[place] for place in own[1:]}) == 1
         matches = len(own) - 1 - (keys[own[0]] != keys[own[-1]])
         if same and chance**matches <= UNLIKELY:
-            return run.breach(*own[-1], "every autoreset of this row begins the same episode")
+            return run.divergence(*own[-1], "every autoreset of this row begins the same episode")
     if starts_are_rich(lab) and len(set(map(keys.get, places[: len(run.rows)]))) == len(run.rows):
         repeated = _repeats_others(lab, run, places[: len(samples(lab))], keys)
         return repeated or _one_draw_for_all(lab, run, places[len(run.rows) :])
@@ -155,7 +155,7 @@ def _one_draw_for_all(lab: Lab, run: Recording, places: list[tuple[int, int]]) -
                 f"number {number} of its first observation is that of row {first}, as it is "
                 "whenever rows restart together, and never after an explicit reset"
             )
-            return run.breach(*place, message)
+            return run.divergence(*place, message)
     return None
 
 
@@ -168,6 +168,6 @@ def _repeats_others(
     if len(repeats) < max(3, len(places) / 5):
         return None
     place, (tick, row) = repeats[0]
-    return run.breach(
+    return run.divergence(
         *place, f"the autoreset began the episode that row {row} began at call {tick + 1}"
     )

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from vecspec.spec.closed import landmarks, runs
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
-from vecspec.spec.closed.gaps import gaps
-from vecspec.spec.closed.history import untended
-from vecspec.spec.closed.lab import Lab, Session
+from vecspec.spec.closed.dialect.repeating import repeatability, tolerance
+from vecspec.spec.closed.dialect.starts import start_region
+from vecspec.spec.closed.differences import differences
+from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Recording
-from vecspec.spec.closed.repeating import repeatability, tolerance
-from vecspec.spec.closed.starts import start_region
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.verdicts import Divergence
 
 _USUALLY, _SELDOM = 0.9, 0.2
 
@@ -83,34 +81,4 @@ def _action_matters(lab: Lab, run: Recording, tick: int, row: int) -> bool:
     call = run.frames[tick].call
     assert isinstance(call, Act)
     other = call.with_actions({row: lab.actions.other_than(call.rows[row])})
-    return bool(gaps(run, lab.play([*run.script[:tick], other]), tolerance(lab), [row]))
-
-
-def restarts_unasked(lab: Lab) -> Divergence | None:
-    """With autoreset disabled: a kind of ending after which a further step begins an episode."""
-    main, box = runs.main(lab), landmarks.region(lab)
-    endings = runs.endings(lab, main)
-    for kind in dict.fromkeys(ending.kind for ending in endings):
-        trials = []
-        for ending in [e for e in endings if e.kind == kind][: 1 if lab.traits.slow_start else 4]:
-            run, tick, row = _past_the_end(lab, main, ending.tick), ending.tick, ending.row
-            if len(run.frames) > tick + 1 and not box.holds(run.at(tick, row).point):
-                trials.append((run, tick + 1, row))
-        after = [run.at(tick, row) for run, tick, row in trials]
-        begun = all(box.holds(seen.point) and not seen.ended for seen in after)
-        # A row that is held at its end may show a placeholder, which is the same every time.
-        held = len({seen.point.tobytes() for seen in after}) == 1
-        if begun and not held and landmarks.beyond_chance(lab, len(after), box.holds):
-            run, tick, row = trials[0]
-            return run.breach(tick, row, f"the row had {kind}, and a further step restarted it")
-    return None
-
-
-def _past_the_end(lab: Lab, main: Recording, tick: int) -> Recording:
-    """The run up to an ending, and a step that the subject may refuse."""
-
-    def drive(session: Session) -> None:
-        lab.perform(session, untended(main.script[: tick + 1]))
-        session.do(runs.choose(lab, session, tick + 1))
-
-    return lab.record(("past the end", tick), drive)
+    return bool(differences(run, lab.play([*run.script[:tick], other]), tolerance(lab), [row]))

@@ -8,9 +8,10 @@ from enum import StrEnum, auto
 
 import numpy as np
 
+from vecspec.spec.blame import Channel
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
-from vecspec.spec.closed.gaps import EVERY_PART, OBSERVATIONS, Gap, Part, distance, gaps
+from vecspec.spec.closed.differences import OBSERVATIONS, RESULTS, Difference, differences, distance
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording
 from vecspec.spec.program import Reset
@@ -34,7 +35,7 @@ class Twins(StrEnum):
 @dataclass(frozen=True)
 class Repeatability:
     twins: Twins
-    breach: Divergence | None = None
+    divergence: Divergence | None = None
 
     @property
     def comparable(self) -> bool:
@@ -48,18 +49,20 @@ def repeatability(lab: Lab) -> Repeatability:
         runs.main(lab)  # reports why
     script = first.script[: _twin_calls(lab, first)]
     second = lab.play(script, tag="twin")
-    exact = gaps(first, second, 0.0)
+    exact = differences(first, second, 0.0)
     if not exact:
         return Repeatability(Twins.EQUAL)
     allowed = max(ROUNDING, lab.tolerance)
-    rounding = all(gap.size <= allowed for gap in exact)
-    found = gaps(first, second, 10 * allowed) if min(g.size for g in exact) <= allowed else exact
+    rounding = all(diff.size <= allowed for diff in exact)
+    found = (
+        differences(first, second, 10 * allowed) if min(g.size for g in exact) <= allowed else exact
+    )
     if rounding and not found:
         return Repeatability(Twins.ROUNDING)
-    found = found or [gap for gap in exact if gap.size > allowed]
+    found = found or [diff for diff in exact if diff.size > allowed]
     twins, why = _explain(lab, script, first, found)
     message = f"two instances got the same seed and actions, and {found[0]}{why}"
-    return Repeatability(twins, second.breach(found[0].tick, found[0].row, message))
+    return Repeatability(twins, second.divergence(found[0].tick, found[0].row, message))
 
 
 def _twin_calls(lab: Lab, run: Recording) -> int:
@@ -69,19 +72,21 @@ def _twin_calls(lab: Lab, run: Recording) -> int:
     return len(run.frames) if ends else 2 * runs.LEAST_STEPS
 
 
-def _explain(lab: Lab, script: Script, first: Recording, found: list[Gap]) -> tuple[Twins, str]:
+def _explain(
+    lab: Lab, script: Script, first: Recording, found: list[Difference]
+) -> tuple[Twins, str]:
     if lab.traits.seeding is Seeding.NONE:
         return Twins.NOISE, ""
     if found[0].tick == 0 and _start_is_lost(lab, first, found[0]):
         return Twins.SEED_LOST, ". The seed does not decide how the episode starts"
-    if all(_at_restart(lab, first, gap) for gap in found if gap.tick == found[0].tick):
-        # One row may part there by chance, but then another parts within its first episode.
+    if all(_at_restart(lab, first, diff) for diff in found if diff.tick == found[0].tick):
+        # One row may part there by chance, but then another channels within its first episode.
         ended = next(tick for tick, frame in enumerate(first.frames) if frame.ended)
         if found[0].tick >= ended and (found[0].tick <= ended + 2 or len(found) > 1):
             return Twins.RESTART, ". The new episode does not follow from the seed"
     part = script[: found[0].tick + 3]
     pair = (lab.attempt(part, tag=tag, scramble=1) for tag in ("pinned", "pinned twin"))
-    if not gaps(next(pair), next(pair), lab.tolerance) and _parts_again(lab, part, first):
+    if not differences(next(pair), next(pair), lab.tolerance) and _parts_again(lab, part, first):
         return Twins.SEED_LOST, ". It draws from a global generator, which the seed does not reach"
     return Twins.NOISE, ""
 
@@ -90,30 +95,32 @@ def _parts_again(lab: Lab, script: Script, first: Recording) -> bool:
     """Rare noise may skip a pair of runs. Then it is not the global generators that decide."""
     pinned = [lab.attempt(script, tag=f"pinned {n}", scramble=n // 2 + 2) for n in range(6)]
     alike = not any(
-        gaps(a, b, lab.tolerance) for a, b in zip(pinned[::2], pinned[1::2], strict=True)
+        differences(a, b, lab.tolerance) for a, b in zip(pinned[::2], pinned[1::2], strict=True)
     )
-    return alike and any(gaps(pinned[0], other, lab.tolerance) for other in (*pinned[2::2], first))
+    return alike and any(
+        differences(pinned[0], other, lab.tolerance) for other in (*pinned[2::2], first)
+    )
 
 
-def _start_is_lost(lab: Lab, first: Recording, gap: Gap) -> bool:
+def _start_is_lost(lab: Lab, first: Recording, diff: Difference) -> bool:
     """Whether the twins start about as far apart as two seeds do, and further than noise would."""
-    start, other = first.at(0, gap.row).point, lab.play([Reset(lab.seed + 1000)])
+    start, other = first.at(0, diff.row).point, lab.play([Reset(lab.seed + 1000)])
     between_seeds = max(
         distance(first.at(0, row).point, other.at(0, row).point) for row in first.rows
     )
-    travelled = max(distance(start, frame.rows[gap.row].point) for frame in first.frames)
+    travelled = max(distance(start, frame.rows[diff.row].point) for frame in first.frames)
     twin = lab.play([Reset(lab.seed)], tag="twin")
     apart = max(
-        gap.size, *(distance(first.at(0, r).point, twin.at(0, r).point) for r in first.rows)
+        diff.size, *(distance(first.at(0, r).point, twin.at(0, r).point) for r in first.rows)
     )
     return not np.isfinite(apart) or (apart > between_seeds / 5 and apart > travelled / 100)
 
 
-def _at_restart(lab: Lab, run: Recording, gap: Gap) -> bool:
+def _at_restart(lab: Lab, run: Recording, diff: Difference) -> bool:
     same_step = lab.rig.profile.declared.autoreset is not Autoreset.NEXT_STEP
-    if same_step and gap.part is Part.OBSERVATION and run.at(gap.tick, gap.row).ended:
+    if same_step and diff.channel is Channel.OBSERVATION and run.at(diff.tick, diff.row).ended:
         return True
-    return any(run.at(t, gap.row).ended for t in range(max(gap.tick - 2, 0), gap.tick))
+    return any(run.at(t, diff.row).ended for t in range(max(diff.tick - 2, 0), diff.tick))
 
 
 def tolerance(lab: Lab) -> float:
@@ -141,35 +148,35 @@ def stepped_history(lab: Lab) -> Script:
 
 
 @shared
-def own_parts(lab: Lab) -> frozenset[Part]:
-    """The parts that a row's own episode decides: not those scaled by running statistics.
+def own_channels(lab: Lab) -> frozenset[Channel]:
+    """The channels that a row's own episode decides: not those scaled by running statistics.
 
     Only a wrapper may keep such statistics, or a subject that declares that it changes values.
     """
-    declared, parts = lab.rig.profile.declared, set(EVERY_PART)
+    declared, channels = lab.rig.profile.declared, set(RESULTS)
     suspects = (
         (OBSERVATIONS, declared.changes_observations),
-        (frozenset({Part.REWARD}), declared.changes_rewards),
+        (frozenset({Channel.REWARD}), declared.changes_rewards),
     )
     for group, said in suspects:
         may = said or (lab.traits.wrapper and said is None)
         if may and (not repeatability(lab).comparable or _pooled(lab, group, bool(said))):
-            parts -= group
-    return frozenset(parts)
+            channels -= group
+    return frozenset(channels)
 
 
-def _pooled(lab: Lab, group: frozenset[Part], declared: bool) -> bool:
+def _pooled(lab: Lab, group: frozenset[Channel], declared: bool) -> bool:
     """Running statistics outlive a reset, and carry one row's values into the others'."""
     main, allowed = runs.main(lab), tolerance(lab)
     if lab.traits.seeding is not Seeding.NONE:
         used, start = after_history(lab, stepped_history(lab))
-        if not gaps(main, used, allowed, parts=group, start=start, shift=start):
+        if not differences(main, used, allowed, channels=group, start=start, shift=start):
             return False
-        if declared or Part.REWARD in group:
+        if declared or Channel.REWARD in group:
             return True
     kept = lab.team_of(0)
     other = lab.play(runs.varied(lab, runs.opening(lab), kept))
-    return len(main.rows) == len(kept) or bool(gaps(main, other, allowed, kept, group))
+    return len(main.rows) == len(kept) or bool(differences(main, other, allowed, kept, group))
 
 
 def compare(
@@ -180,22 +187,27 @@ def compare(
     start: int = 0,
     stop: int | None = None,
     shift: int = 0,
-    parts: Collection[Part] = EVERY_PART,
-) -> list[Gap]:
-    """The gaps between two runs that differ in their history or in other rows."""
-    judged = own_parts(lab) & frozenset(parts)
-    return gaps(first, second, tolerance(lab), rows, judged, start, stop, shift)
+    channels: Collection[Channel] = RESULTS,
+) -> list[Difference]:
+    """The differences between two runs that differ in their history or in other rows."""
+    judged = own_channels(lab) & frozenset(channels)
+    return differences(first, second, tolerance(lab), rows, judged, start, stop, shift)
 
 
 def accuse(
-    lab: Lab, first: Recording, second: Recording, found: list[Gap], context: str, shift: int = 0
+    lab: Lab,
+    first: Recording,
+    second: Recording,
+    found: list[Difference],
+    context: str,
+    shift: int = 0,
 ) -> Divergence | None:
-    """The earliest gap as a breach, once both runs have repeated themselves up to there."""
+    """The first difference as a divergence, once both runs have repeated themselves that far."""
     if not found:
         return None
-    gap = found[0]
-    for run, tick in ((first, gap.tick - shift), (second, gap.tick)):
+    diff = found[0]
+    for run, tick in ((first, diff.tick - shift), (second, diff.tick)):
         again = lab.play(run.script[: tick + 1], run.num_envs, tag="again")
-        if gaps(run, again, tolerance(lab)):
+        if differences(run, again, tolerance(lab)):
             raise NotExercised("runs with one seed do not always repeat, so they prove nothing")
-    return second.breach(gap.tick, gap.row, f"{context}, {gap}")
+    return second.divergence(diff.tick, diff.row, f"{context}, {diff}")

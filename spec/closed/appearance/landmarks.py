@@ -6,19 +6,18 @@ learnt from episodes that an explicit reset began, and then expected of the othe
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from vecspec.spec.closed import runs, streams
+from vecspec.spec.blame import Channel
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Act
-from vecspec.spec.closed.gaps import Part, distance
+from vecspec.spec.closed.dialect.repeating import own_channels
+from vecspec.spec.closed.dialect.starts import Region, start_region
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Ending, Point, Recording, Seen
-from vecspec.spec.closed.repeating import compare, own_parts
-from vecspec.spec.closed.starts import Region, start_region, starts_are_rich
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Divergence, NotExercised
@@ -47,7 +46,7 @@ class Clock(NamedTuple):
 
 
 def region(lab: Lab) -> Region:
-    if Part.OBSERVATION not in own_parts(lab):
+    if Channel.OBSERVATION not in own_channels(lab):
         raise NotExercised("running statistics change the observations")
     return start_region(lab)
 
@@ -104,7 +103,7 @@ def stale_start(lab: Lab, places: Sequence[Place]) -> Divergence | None:
             f"this is no first observation: its number {number} is {points[which, number]:g}, "
             f"and {box.low[number]:g} after every explicit reset"
         )
-        return run.breach(tick, row, message)
+        return run.divergence(tick, row, message)
     return None
 
 
@@ -129,7 +128,7 @@ def wrong_limit(lab: Lab, run: Recording, later: Sequence[Ending]) -> Divergence
         f"the episode was truncated after {ending.length} steps. "
         f"After a full reset, that always takes {limits[ending.row]}"
     )
-    return run.breach(ending.tick, ending.row, message)
+    return run.divergence(ending.tick, ending.row, message)
 
 
 @shared
@@ -163,40 +162,3 @@ def jumped_to_a_start(lab: Lab, before: Point, after: Point) -> bool:
     if counter and counter.place < len(rewound):
         rewound[counter.place] = counter.start
     return box.holds(after) and not box.holds(rewound)
-
-
-def silent_restart(lab: Lab) -> Divergence | None:
-    """A row that jumps back among the starts with no flag set, where its steps draw nothing.
-
-    A new serve or a respawn looks the same. So the observation must be the very one that an
-    explicit reset would have returned, and so must all that follows it.
-    """
-    run, box = runs.main(lab), region(lab)
-    if not (starts_are_rich(lab) and streams.per_row(lab)):
-        return None
-    following, jumps = lab.play([Reset(lab.seed), Reset()]), []
-    for row in run.rows:
-        episode = itertools.takewhile(
-            lambda seen: not seen.ended, (f.rows[row] for f in run.frames)
-        )
-        for tick, seen in enumerate(episode):
-            if (
-                tick
-                and box.holds(seen.point)
-                and not distance(following.at(1, row).point, seen.point)
-            ):
-                jumps += [(tick, row)] * (tick > 1)  # at once, it is just a draw at every step
-                break
-    for tick, row in jumps:
-        if tick + 1 < len(run.frames) and run.at(tick + 1, row).ended:
-            message = "the row has begun its next episode, and its flag comes a step later"
-            return run.breach(tick, row, message)
-    # A score or a time limit that went on would end the episode at another call.
-    ending_rows = {ending.row for ending in run.endings(lab.traits.autoreset)}
-    jumps = [(tick, row) for tick, row in jumps if row in ending_rows or not ending_rows]
-    for tick, row in jumps:
-        other = lab.play([*run.script[:tick], Reset(), *run.script[tick + 1 :]])
-        if compare(lab, run, other, [row], start=tick + 1):
-            return None
-    message = "the row has begun its next episode, and no flag says so"
-    return run.breach(*jumps[0], message) if jumps else None

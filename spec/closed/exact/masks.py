@@ -4,14 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from vecspec.spec.closed import landmarks, runs, streams
+from vecspec.spec.blame import Channel
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
-from vecspec.spec.closed.gaps import Part, distance, gaps
-from vecspec.spec.closed.history import untended
+from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import (
+    accuse,
+    compare,
+    own_channels,
+    repeatability,
+    tolerance,
+)
+from vecspec.spec.closed.dialect.starts import start_region
+from vecspec.spec.closed.differences import differences, distance
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Ending, Recording
-from vecspec.spec.closed.repeating import accuse, compare, own_parts, repeatability, tolerance
-from vecspec.spec.closed.starts import start_region, starts_are_rich
+from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Divergence, NotExercised
 
@@ -51,7 +60,7 @@ def mask_is_ignored(lab: Lab) -> bool:
         return all(changed) and all(start_region(lab).holds(masked.at(at, r).point) for r in spared)
     if not any(changed):
         return False
-    return not gaps(lab.play(_trial(lab, None)[: at + 1]), masked, tolerance(lab))
+    return not differences(lab.play(_trial(lab, None)[: at + 1]), masked, tolerance(lab))
 
 
 def with_reset(lab: Lab, reset: Reset, at: int | None = None) -> Recording:
@@ -66,25 +75,6 @@ def masked_runs(lab: Lab) -> list[tuple[Rows, Recording]]:
     if not choices(lab):
         raise NotExercised("there is only one row")
     return [(rows, with_reset(lab, Reset(rows=rows))) for rows in choices(lab)]
-
-
-def looks_restarted(lab: Lab, trials: list[tuple[Rows, Recording]]) -> Divergence | None:
-    """What can be said of the chosen rows without a second run."""
-    at, box = runs.calm(lab), landmarks.region(lab)
-    places = [(run, at, row) for rows, run in trials for row in rows]
-    for run, _, row in places:
-        before, after = run.at(at - 1, row).point, run.at(at, row).point
-        if (
-            not distance(before, after)
-            and at > 1
-            and (starts_are_rich(lab) or not box.holds(after))
-        ):
-            return run.breach(at, row, "the row was chosen, and still shows its last observation")
-    for rows, run in trials:
-        begun = [e for e in run.endings(lab.traits.autoreset) if e.row in rows and e.began == at]
-        if breach := landmarks.wrong_limit(lab, run, begun):
-            return breach
-    return landmarks.stale_start(lab, places)
 
 
 def equals_reset(lab: Lab, rows: Rows, masked: Recording) -> Divergence | None:
@@ -106,8 +96,8 @@ def equals_reset(lab: Lab, rows: Rows, masked: Recording) -> Divergence | None:
 @shared
 def spares(lab: Lab) -> Divergence | None:
     for rows, masked in masked_runs(lab):
-        if breach := goes_on(lab, masked, [row for row in lab.rows if row not in rows]):
-            return breach
+        if divergence := goes_on(lab, masked, [row for row in lab.rows if row not in rows]):
+            return divergence
     return None
 
 
@@ -115,7 +105,7 @@ def goes_on(lab: Lab, masked: Recording, spared: list[int]) -> Divergence | None
     """The rows outside the mask must go on as if there had been no reset."""
     main, at = runs.main(lab), runs.calm(lab)
     compared = False
-    if Part.OBSERVATION in own_parts(lab) and (counter := landmarks.clock(lab)):
+    if Channel.OBSERVATION in own_channels(lab) and (counter := landmarks.clock(lab)):
         for row in spared if at + 1 < len(masked.frames) else ():
             before, after = masked.at(at - 1, row), masked.at(at + 1, row)
             steps = [counter.reads(seen.point) for seen in (before, after)]
@@ -126,17 +116,17 @@ def goes_on(lab: Lab, masked: Recording, spared: list[int]) -> Divergence | None
                 and steps[1] != steps[0] + 1
             ):
                 message = f"the row's count of steps went from {steps[0]} to {steps[1]} in one step"
-                return masked.breach(at + 1, row, message)
+                return masked.divergence(at + 1, row, message)
     if repeatability(lab).comparable:
         found = compare(lab, main, masked, spared, start=at + 1, shift=1)
         compared |= not found or streams.per_row(lab) or not streams.steps_draw(lab)
         found = streams.beyond_luck(lab, main, masked, found, shift=1)
         context = f"compared with a run without the reset at call {at + 1}, which spares this row"
-        if breach := accuse(lab, main, masked, found, context, shift=1):
-            return breach
+        if divergence := accuse(lab, main, masked, found, context, shift=1):
+            return divergence
     firsts = [e for e in masked.endings(lab.traits.autoreset) if e.row in spared and e.began == 1]
-    if breach := landmarks.wrong_limit(lab, masked, firsts):
-        return breach
+    if divergence := landmarks.wrong_limit(lab, masked, firsts):
+        return divergence
     if not compared and not any("truncated" in ending.kind for ending in firsts):
         raise NotExercised("no run without the mask draws the same random numbers")
     return None
@@ -165,7 +155,7 @@ def cancels(lab: Lab, ending: Ending) -> Divergence | None:
     def acts(before: Script, among: Sequence[int]) -> bool:
         """Whether a step after these calls pays or heeds its action, in each of these rows."""
         ours, theirs = (lab.play([*before, step]) for step in (first, other))
-        heeded = {gap.row for gap in compare(lab, ours, theirs, among)}
+        heeded = {diff.row for diff in compare(lab, ours, theirs, among)}
         return all(r in heeded or ours.frames[-1].rows[r].paid for r in among)
 
     # A step may do neither by chance, so both sides are tried on several starts.
@@ -174,7 +164,7 @@ def cancels(lab: Lab, ending: Ending) -> Divergence | None:
     if not all(acts([Reset(lab.seed + n)], lab.rows) for n in range(4)):
         raise NotExercised("a first step cannot be told from a restart")
     message = "the first step after the mask paid nothing and ignored its action, as a restart does"
-    return masked.breach(tick, row, message)
+    return masked.divergence(tick, row, message)
 
 
 def keeps_pending(lab: Lab, ending: Ending) -> Divergence | None:
@@ -189,7 +179,7 @@ def keeps_pending(lab: Lab, ending: Ending) -> Divergence | None:
         raise NotExercised("the episode did not end there a second time")
     seen, usual = masked.at(tick, row), main.at(ending.following, row)
     if (seen.paid and not usual.paid) or (seen.ended and not usual.ended):
-        return masked.breach(tick, row, f"the row should have restarted, and returned {seen}")
+        return masked.divergence(tick, row, f"the row should have restarted, and returned {seen}")
     if repeatability(lab).comparable and streams.per_row(lab):
         found = compare(lab, main, masked, [row], start=tick, shift=1)
         return accuse(lab, main, masked, found, "compared with a run without the mask", shift=1)

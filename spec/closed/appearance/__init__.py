@@ -1,0 +1,1 @@
+"""Relations about what one run looks like: starts, clocks and time limits."""

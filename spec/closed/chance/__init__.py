@@ -1,0 +1,1 @@
+"""Relations about draws that are alike more often than chance explains."""

@@ -1,0 +1,1 @@
+"""Relations between two runs that must be equal."""
