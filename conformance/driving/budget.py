@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import sys
+
 from vecspec.spec.bench import Profile
+from vecspec.spec.closed.lab import Allowance
 
 SLOW_SECONDS = 0.5
 """A subject that takes longer than this to start three rows has the trait `slow_start`."""
 
 # Row 32 is the first beyond a 32-bit mask, and row 10 the first that sorts wrongly as text.
 _WIDE, _NARROW = 33, 11
+
+
+USUAL = Allowance(4, (1, 2, 3, 5, 7, 9, 17, 33, 65), 4, 120, 2500, 2500, 500, sys.maxsize)
+FRUGAL = Allowance(3, (1, 5), 1, 40, 1200, 40, 160, 160)
+"""For a closed subject with a slow start, whose steps tend to be slow too."""
 
 
 class Budget:
@@ -22,6 +30,7 @@ class Budget:
         """Only the selected clauses' witnesses run. Otherwise all do, whatever `-k` says."""
         self.generated = (10, 5) if traits.slow_start else (20, 6) if self.packs else (32, 9)
         """The number of generated programs, and the most rows in one."""
+        self.closed = FRUGAL if traits.slow_start else USUAL
         self.widest: int | None = None
         """The most rows in a batch. Hundreds of processes, or of slow rows, could fill the memory
         or outlast the deadline, and that would be no fault of the subject."""

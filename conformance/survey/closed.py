@@ -10,8 +10,8 @@ from typing import Any
 
 import cloudpickle
 
-from vecspec.conformance.driving.budget import SLOW_SECONDS
-from vecspec.conformance.driving.closed.lab import NUM_ENVS, SLOW_NUM_ENVS, Lab
+from vecspec.conformance.driving.budget import FRUGAL, SLOW_SECONDS, USUAL
+from vecspec.conformance.driving.closed.lab import Lab
 from vecspec.conformance.driving.closed.outlining import Contact, first_contact, meet
 from vecspec.conformance.driving.closed.session import build
 from vecspec.conformance.driving.instance import Instance
@@ -26,7 +26,7 @@ from vecspec.spec.closed import runs
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.modes import observed_mode
 from vecspec.spec.closed.dialect.repeating import Twins, own_channels, repeatability
-from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.differences import equal
 from vecspec.spec.closed.exact.masks import mask_is_ignored, try_mask
 from vecspec.spec.closed.single_env import BadSingleEnv, try_single
 from vecspec.spec.closed.single_run.statistics import reports_statistics
@@ -63,7 +63,7 @@ def _identify(lab: Lab, overrides: Mapping[str, Any]) -> Profile:
     outline, costly = contact.outline, seconds + contact.seconds > SLOW_SECONDS
     if costly and not (alone or rig.settings.num_envs or multiple > 1):
         with suppress(NotExercised):  # it may take only an even number
-            outline = first_contact(rig, SLOW_NUM_ENVS, lab.seed).outline
+            outline = first_contact(rig, FRUGAL.num_envs, lab.seed).outline
     declared = replace(contact.declared, **{**overrides, "closed": True})
     traits, notes = replace(declared, tensors=contact.tensors, single_instance=alone), []
     if alone and not declared.single_instance:
@@ -114,7 +114,7 @@ def _build_first(instance: Instance) -> tuple[int, int]:
     rig = instance.rig
     known, wanted, errors = rig.profile.traits.width_multiple, rig.settings.num_envs, []
     for multiple in [known or 1] if known or wanted else MULTIPLES:
-        num_envs = wanted or NUM_ENVS + -NUM_ENVS % multiple
+        num_envs = wanted or USUAL.num_envs + -USUAL.num_envs % multiple
         try:
             build(instance, num_envs)
             return num_envs, multiple
@@ -209,6 +209,6 @@ def _seed_list(lab: Lab) -> Profile:
     if first.error or second.error:
         return learn(lab.rig.profile, seed_list=False)
     # NumPy takes a list as one long seed, and then each entry changes every row.
-    changed = [bool(distance(first.at(0, row).point, second.at(0, row).point)) for row in lab.rows]
+    changed = [not equal(first.at(0, row).point, second.at(0, row).point) for row in lab.rows]
     as_one = len(changed) > 1 and sum(changed) > 1 and lab.traits.seeding is Seeding.DISTINCT
     return learn(lab.rig.profile, seed_list=not as_one)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vecspec.spec.blame import Channel
+from vecspec.spec.closed import limits
 from vecspec.spec.closed.recording import Point, Recording, Seen, point_of, shown
 from vecspec.spec.values import difference
 
 OBSERVATIONS = frozenset({Channel.OBSERVATION, Channel.FINAL_OBSERVATION})
 RESULTS = OBSERVATIONS | {Channel.FLAGS, Channel.REWARD}
-_GROWTH = 100
 
 
 class Difference(NamedTuple):
@@ -30,9 +30,13 @@ class Difference(NamedTuple):
         return f"the {self.channel.replace('_', ' ')} {verb}: {self.problem}"
 
 
+def equal(first: Point, second: Point) -> bool:
+    return first.tobytes() == second.tobytes()
+
+
 def distance(expected: Point, seen: Point) -> float:
     """The largest error: absolute for small numbers, and relative for large ones."""
-    if expected.tobytes() == seen.tobytes():
+    if equal(expected, seen):
         return 0.0
     if expected.shape != seen.shape:
         return np.inf
@@ -81,7 +85,7 @@ def row_difference(
         ]
         for channel, size in sizes:
             if size > tolerance:
-                if forgives_drift and size < _GROWTH * drift:
+                if forgives_drift and size < limits.GROWTH * drift:
                     return None
                 return Difference(tick, row, channel, _problem(channel, expected, seen), size)
         drift = max([drift, *(size for _, size in sizes)])
@@ -101,9 +105,11 @@ def differences(
     """Each row's difference, earliest first. Call `t` of `second` is held against `t - shift`."""
     end = min(len(second.frames), len(first.frames) + shift)
     ticks = range(start, end if stop is None else min(stop, end))
+    pairs = ((t, first.frames[t - shift].digest, second.frames[t].digest) for t in ticks)
+    unlike = [t for t, ours, theirs in pairs if ours is None or ours != theirs]
     found = (
         row_difference(
-            ((t, first.at(t - shift, r), second.at(t, r)) for t in ticks), r, tolerance, channels
+            ((t, first.at(t - shift, r), second.at(t, r)) for t in unlike), r, tolerance, channels
         )
         for r in (second.rows if rows is None else rows)
     )

@@ -33,6 +33,26 @@ class Outline:
     tensor_actions: bool = False
 
 
+@dataclass(frozen=True)
+class Allowance:
+    """What the runs of a subject may cost."""
+
+    num_envs: int
+    widths: tuple[int, ...]
+    """Other values of `num_envs` to try."""
+    trials: int
+    """The most instances for trials of one sort, such as masks, or rows to watch."""
+    least_steps: int
+    max_steps: int
+    """The steps in which an episode must end."""
+    past_end: int
+    """The most steps after the first ending."""
+    whole: int
+    """A run of up to this many calls is replayed whole. Of a longer one, most take the opening."""
+    far: int
+    """The most calls of a replay that only goes on for the sake of a time limit."""
+
+
 class Session(Instance, Protocol):
     """An instance of a closed subject, driven call by call and recorded."""
 
@@ -70,7 +90,7 @@ class Lab(Protocol):
     def outline(self) -> Outline: ...
 
     @property
-    def max_steps(self) -> int: ...
+    def allowance(self) -> Allowance: ...
 
     def using(
         self, work: Callable[[Session], T], num_envs: int | None = None, scramble: int = 0

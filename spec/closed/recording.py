@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,20 +22,20 @@ from vecspec.spec.verdicts import Divergence, Finding, Line
 Point: TypeAlias = NDArray[np.float64]
 """All the numbers of a nested value, in one vector."""
 
-_LARGE, _CHUNKS = 1024, 256
+LARGE, _CHUNKS = 1024, 256
 _NUMBERS = (np.ndarray, np.generic)
 _KNOWN = (*_NUMBERS, int, float, str, bytes, Missing, type(None))
 
 
 def condense(value: Any) -> Any:
     """`value` with each large array summarised, so that thousands of screens fit in memory."""
-    if value is None or (type(value) is np.ndarray and value.size <= _LARGE):
+    if value is None or (type(value) is np.ndarray and value.size <= LARGE):
         return value
     if isinstance(value, dict):
         return {key: condense(value[key]) for key in sorted(value, key=str)}
     if isinstance(value, list | tuple):
         return tuple(map(condense, value))
-    if isinstance(value, np.ndarray) and value.size > _LARGE and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray) and value.size > LARGE and value.dtype.kind in "biuf":
         flat = np.ascontiguousarray(value).ravel()
         edges = np.linspace(0, flat.size, _CHUNKS, endpoint=False).astype(int)
         means = np.add.reduceat(flat, edges, dtype=np.float64) * _CHUNKS / flat.size
@@ -65,8 +67,6 @@ class Seen(NamedTuple):
     terminated: bool = False
     truncated: bool = False
     final: Any = None
-    info: Any = None
-    final_info: Any = None
 
     @classmethod
     def of(cls, result: RowResult) -> Seen:
@@ -83,8 +83,6 @@ class Seen(NamedTuple):
             terminated,
             truncated,
             condense(result.final_observation),
-            condense(result.info) if result.info else {},
-            condense(result.final_info) if result.final_info else {},
         )
 
     @property
@@ -108,17 +106,32 @@ class Seen(NamedTuple):
         return ", ".join(parts + [self.flags] * self.ended)
 
 
-class Frame(NamedTuple):
+@dataclass(eq=False)
+class Frame:
+    """One call. Most of a long run is only ever compared, so its rows are read on demand."""
+
     call: Reset | Act
-    rows: tuple[Seen, ...]
-    """A row that the call did not return keeps its last observation."""
+    ended: tuple[int, ...]
+    read_rows: Callable[[], tuple[Seen, ...]]
+    read_infos: Callable[[], tuple[tuple[Any, Any], ...]]
+    digest: bytes | None = None
+    """Two frames that have the same one have equal rows."""
 
-    @property
-    def ended(self) -> tuple[int, ...]:
-        return tuple(row for row, seen in enumerate(self.rows) if seen.ended)
+    @cached_property
+    def rows(self) -> tuple[Seen, ...]:
+        """A row that the call did not return keeps its last observation."""
+        return self.read_rows()
+
+    @cached_property
+    def infos(self) -> tuple[tuple[Any, Any], ...]:
+        """Each row's info and final info."""
+        return self.read_infos()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frame, (self.call, self.ended, self.read_rows, self.read_infos, self.digest)
 
 
-class Ending(NamedTuple):
+class Episode(NamedTuple):
     """An episode that ended."""
 
     row: int
@@ -173,26 +186,29 @@ class Recording:
     def at(self, tick: int, row: int) -> Seen:
         return self.frames[tick].rows[row]
 
-    def endings(self, mode: Autoreset | None) -> list[Ending]:
-        found: list[Ending] = []
+    def info(self, tick: int, row: int) -> Any:
+        return self.frames[tick].infos[row][0]
+
+    def endings(self, mode: Autoreset | None) -> list[Episode]:
+        found: list[Episode] = []
         began = [0 for _ in self.rows]
-        for tick, (call, rows) in enumerate(self.frames):
-            for row, seen in enumerate(rows):
-                if isinstance(call, Reset):
-                    chosen = call.rows is None or row in call.rows
-                    # A spared row sits this call out, so it does not count towards its length.
-                    began[row] = tick if chosen else began[row] + 1
-                elif seen.ended and tick > began[row]:
-                    following = tick + (mode is Autoreset.NEXT_STEP)
-                    found.append(Ending(row, began[row], tick, following, seen.flags))
-                    began[row] = following
+        for tick, frame in enumerate(self.frames):
+            if isinstance(frame.call, Reset):
+                chosen = self.rows if frame.call.rows is None else frame.call.rows
+                # A spared row sits this call out, so it does not count towards its length.
+                began = [tick if row in chosen else old + 1 for row, old in enumerate(began)]
+                continue
+            for row in (row for row in frame.ended if tick > began[row]):
+                following = tick + (mode is Autoreset.NEXT_STEP)
+                found.append(Episode(row, began[row], tick, following, frame.rows[row].flags))
+                began[row] = following
         return found
 
     def lines(self, tick: int) -> tuple[Line, ...]:
         """The calls up to this one. Those that a table would leave out are left blank."""
         return tuple(
-            (str(call), list(map(str, rows))) if index < 4 or index > tick - 12 else ("", [])
-            for index, (call, rows) in enumerate(self.frames[: tick + 1])
+            (str(f.call), list(map(str, f.rows))) if index < 4 or index > tick - 12 else ("", [])
+            for index, f in enumerate(self.frames[: tick + 1])
         )
 
     def divergence(self, tick: int, row: int | None, message: str) -> Divergence:

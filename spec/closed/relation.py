@@ -39,7 +39,7 @@ def first_divergence(lab: Lab, *relations: Relation) -> Divergence | None:
 def unless_broken(lab: Lab, *relations: Relation) -> None:
     """Give the check up if one of these has a divergence, which would show here as well."""
     if any(if_possible(holds, lab) for holds in relations):
-        raise NotExercised("another fault got in the way")
+        raise NotExercised(BLOCKED)
 
 
 class Fault(StrEnum):
@@ -53,3 +53,14 @@ class Fault(StrEnum):
 
 Faults: TypeAlias = list[tuple[Fault, str, Divergence]]
 """Each with the flags of the ending that led to it."""
+
+
+def require(evidence: object, lacking: str) -> None:
+    """A check passes only on evidence that the fault would have spoilt."""
+    if not evidence:
+        raise NotExercised(lacking)
+
+
+ALIKE = "a first observation cannot be told from a later one: use --against"
+NOISY = "its steps draw random numbers, which would hide the fault: check it with the noise off"
+BLOCKED = "another fault got in the way"

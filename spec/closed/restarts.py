@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import runs, single_env
 from vecspec.spec.closed.appearance import beginnings, finals
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.exact import autoresets, history, neighbours
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.relation import Fault, Faults, first_divergence, if_possible, unless_broken
+from vecspec.spec.closed.relation import (
+    BLOCKED,
+    Fault,
+    Faults,
+    first_divergence,
+    if_possible,
+    require,
+    unless_broken,
+)
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 
 @shared
@@ -33,7 +41,10 @@ def faults(lab: Lab) -> Faults:
 
 
 def divergence_of(lab: Lab, fault: Fault) -> Divergence | None:
-    return next((divergence for kind, _, divergence in faults(lab) if kind is fault), None)
+    found = next((divergence for kind, _, divergence in faults(lab) if kind is fault), None)
+    if found:
+        lab.basis = Basis.APPEARANCE if beginnings.in_one_run(lab) else Basis.EXACT
+    return found
 
 
 def flags_clear(lab: Lab) -> Divergence | None:
@@ -58,3 +69,12 @@ def pending_autoreset(lab: Lab) -> Divergence | None:
         return next((divergence for fault, _, divergence in found if fault is Fault.PENDING), None)
 
     return first_divergence(lab, seeded, unseeded)
+
+
+def restarted(lab: Lab) -> None:
+    """The evidence that rows restart: a replay with explicit resets, or else their looks."""
+    explicit = if_possible(autoresets.against_explicit, lab)
+    require(all(fault is not Fault.START for fault, *_ in explicit or ()), BLOCKED)
+    lab.basis = Basis.EXACT
+    if explicit is None and not single_env.vouches(lab):
+        beginnings.autoresets_look_begun(lab)

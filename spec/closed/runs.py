@@ -7,15 +7,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from vecspec.spec.closed import limits
 from vecspec.spec.closed.actions import Act, Script
 from vecspec.spec.closed.lab import Lab, Session, shared
-from vecspec.spec.closed.recording import Ending, Recording, condense
+from vecspec.spec.closed.recording import Episode, Recording, condense
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.values import snapshot, split_rows
 from vecspec.spec.verdicts import Avoided, NotExercised
 
-LEAST_STEPS, SLOW_STEPS, LONG_STEPS = 120, 40, 1030
+_OPENING, _AFTER_LIMIT = 60, 12
+"""The calls of a long run's opening, and those that a replay makes after a time limit."""
 
 
 class BadPolicy(NotExercised):
@@ -47,14 +49,16 @@ def _shapes(action: Any) -> Any:
 
 
 def _episodes(
-    lab: Lab, least: int, tended: bool, past_end: int | None
+    lab: Lab, long: bool, tended: bool, past_end: int | None
 ) -> Callable[[Session], None]:
-    """Drive episodes to their end. `past_end` limits the steps after the first ending."""
+    """Drive episodes to their end. `past_end` is the number of steps after the first ending."""
+    allowed = lab.allowance
+    least = limits.LONG_STEPS if long else allowed.least_steps
 
     def drive(session: Session) -> None:
-        session.audits = least < LONG_STEPS
+        session.audits = not long
         session.do(Reset(lab.seed))
-        tick, stop, ended = 0, lab.max_steps, set[int]()
+        tick, stop, ended = 0, allowed.max_steps, False
         while tick < stop:
             tick += 1
             try:
@@ -63,32 +67,24 @@ def _episodes(
                 return
             if frame.ended and not ended:
                 # Twice as far shows whether a second episode is like the first.
-                wanted = min(max(least, 2 * tick + 5), max(lab.max_steps, tick + 3))
-                stop = wanted if past_end is None else tick + past_end
-            ended.update(frame.ended)
-            if lab.traits.slow_start and frame.ended and len(ended) == session.width:
-                stop = min(stop, max(least, tick + 5))
-            elif lab.traits.slow_start and frame.ended and tick > 10 * least:
-                stop = min(stop, tick + least)
+                wanted = max(least, tick + min(tick + 5, allowed.past_end))
+                stop = min(wanted, max(stop, tick + 3)) if past_end is None else tick + past_end
+                ended = True
 
     return drive
-
-
-def _least(lab: Lab) -> int:
-    return SLOW_STEPS if lab.traits.slow_start else LEAST_STEPS
 
 
 def scout(lab: Lab) -> Recording:
     """A run in which the kit resets nothing, and so sees what the subject does by itself."""
     past_end = 3 if lab.rig.profile.declared.autoreset is Autoreset.DISABLED else None
-    return lab.record(("episodes", past_end), _episodes(lab, _least(lab), False, past_end))
+    return lab.record(("episodes", past_end), _episodes(lab, False, False, past_end))
 
 
 def main(lab: Lab, num_envs: int | None = None, long: bool = False) -> Recording:
     """A seeded run through some episodes, as far as the subject lets it go."""
     past_end = 0 if lab.stops else None
     key = "tended" if lab.tends else past_end
-    drive = _episodes(lab, LONG_STEPS if long else _least(lab), lab.tends, past_end)
+    drive = _episodes(lab, long, lab.tends, past_end)
     run = lab.record(("long" if long else "episodes", key), drive, num_envs)
     if run.error and run.error not in lab.errors:
         lab.errors.append(run.error)
@@ -99,10 +95,10 @@ def main(lab: Lab, num_envs: int | None = None, long: bool = False) -> Recording
 
 
 def may_run_long(lab: Lab, run: Recording) -> bool:
-    return not lab.traits.slow_start and len(run.frames) < LONG_STEPS <= lab.max_steps
+    return len(run.frames) < limits.LONG_STEPS <= lab.allowance.max_steps
 
 
-def endings(lab: Lab, run: Recording | None = None, followed: int = 0) -> list[Ending]:
+def endings(lab: Lab, run: Recording | None = None, followed: int = 0) -> list[Episode]:
     """The episodes that ended, with this many calls from the start of the next one on."""
     run = run or main(lab)
     found = run.endings(lab.traits.autoreset)
@@ -115,20 +111,30 @@ def endings(lab: Lab, run: Recording | None = None, followed: int = 0) -> list[E
     return found
 
 
-def first_of_each_kind(lab: Lab, found: list[Ending]) -> list[Ending]:
+def first_of_each_kind(lab: Lab, found: list[Episode]) -> list[Episode]:
     """One ending for each combination of flags; only the first where a replay is costly."""
     kinds = {ending.kind: ending for ending in reversed(found)}
-    chosen = sorted(kinds.values(), key=lambda ending: ending.tick)
-    return chosen[:1] if lab.traits.slow_start and chosen[-1].tick > 4 * SLOW_STEPS else chosen
+    first, *others = sorted(kinds.values(), key=lambda ending: ending.tick)
+    return [first, *(ending for ending in others if ending.tick <= lab.allowance.far)]
+
+
+def is_short(lab: Lab, run: Recording) -> bool:
+    return len(run.frames) <= lab.allowance.whole
 
 
 @shared
-def opening(lab: Lab) -> Script:
-    """As much of the main run as is worth replaying many times."""
+def opening(lab: Lab, far: bool = False) -> Script:
+    """As much of the main run as is worth replaying many times.
+
+    One replay of each relation goes `far`, past a time limit, where a step count shows at last.
+    """
     run = main(lab)
-    if lab.traits.slow_start:
-        return run.script[: 2 * SLOW_STEPS]
-    return run.script if any(frame.ended for frame in run.frames) else run.script[:LEAST_STEPS]
+    if is_short(lab, run):
+        return run.script
+    ends = run.endings(lab.traits.autoreset)
+    ticks = [e.tick for e in ends if run.at(e.tick, e.row).truncated] or [e.tick for e in ends]
+    reached = far and ticks and ticks[0] <= lab.allowance.far
+    return run.script[: max(_OPENING, ticks[0] + _AFTER_LIMIT if reached else 0)]
 
 
 @shared
@@ -161,3 +167,10 @@ def untended(script: Script) -> Script:
     """The script, with the rows that end at its last call left as they are."""
     *before, last = script
     return [*before, replace(last, tended=False) if isinstance(last, Act) else last]
+
+
+def with_other_action(lab: Lab, script: Script, tick: int, row: int) -> Script:
+    call = script[tick]
+    assert isinstance(call, Act)
+    other = call.with_actions({row: lab.actions.other_than(call.rows[row])})
+    return [*script[:tick], other, *script[tick + 1 :]]

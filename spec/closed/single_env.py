@@ -17,12 +17,12 @@ from vecspec.spec.closed.differences import RESULTS, Difference, row_difference
 from vecspec.spec.closed.exact import neighbours
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording, Seen, point_of
-from vecspec.spec.closed.relation import Relation, if_possible
+from vecspec.spec.closed.relation import Relation, if_possible, require
 from vecspec.spec.model import RowResult
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Flags, Seeding
 from vecspec.spec.values import snapshot
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 
 class BadSingleEnv(NotExercised):
@@ -128,8 +128,7 @@ def disagreement(lab: Lab) -> Divergence | None:
                 )
                 return run.divergence(diff.tick, row, message)
             compared |= diff is None
-    if not compared:
-        raise NotExercised("no seed makes the single env begin as a row does")
+    require(compared, "no seed makes the single env begin as a row does")
     return None
 
 
@@ -138,7 +137,7 @@ def _pairings(lab: Lab, main: Recording) -> list[tuple[Recording, list[int], boo
     offsets, long = [lab.seed + row for row in main.rows], runs.may_run_long(lab, main)
     if if_possible(streams.is_random, lab) is False or lab.traits.seeding is Seeding.OFFSET:
         return [(runs.main(lab, long=long), offsets, True, True)]
-    quiet = if_possible(streams.steps_draw, lab) is False
+    quiet = streams.is_quiet(lab)
     # Where starts never match by chance, one that does shows that the seed is the right one.
     rich = bool(if_possible(starts_are_rich, lab))
     if rich and lab.traits.seeding is not Seeding.SHARED and not lab.traits.seed_list:
@@ -153,14 +152,28 @@ def _pairings(lab: Lab, main: Recording) -> list[tuple[Recording, list[int], boo
     return pairings
 
 
-def by_appearance(lab: Lab, suspect: Relation) -> Divergence | None:
-    """What only looks wrong may be the task, and the single env has the last word on that."""
-    divergence = suspect(lab)
-    if divergence is None or lab.rig.source.takes != "num_envs":
-        return divergence
-    if not lab.rig.settings.against:
-        hint = " If the task really does that, --against its single env shows so."
-        return replace(divergence, message=divergence.message + hint)
+def by_appearance(lab: Lab, relation: Relation) -> Divergence | None:
+    """What only looks wrong may be the task. The single env settles that, and what is open."""
+    lab.basis, lacking = Basis.APPEARANCE, None
+    try:
+        found = relation(lab)
+    except NotExercised as skip:
+        found, lacking = None, skip
+    if (found or lacking) and lab.rig.source.takes == "num_envs":
+        if not lab.rig.settings.against and found:
+            hint = " If the task really does that, --against its single env shows so."
+            return replace(found, message=found.message + hint)
+        if vouches(lab):
+            return None
+    if lacking:
+        raise lacking
+    return found
+
+
+def vouches(lab: Lab) -> bool:
+    """Whether the rows equal the single env past an ending. Then a pass rests on that."""
     with suppress(NotExercised):
-        return disagreement(lab) and divergence
-    return divergence
+        if lab.rig.settings.against and runs.endings(lab) and disagreement(lab) is None:
+            lab.basis = Basis.SINGLE_ENV
+            return True
+    return False

@@ -9,10 +9,12 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar, cast
 
 import numpy as np
 
+from vecspec.conformance.driving.budget import USUAL, Budget
 from vecspec.conformance.driving.closed.outlining import first_contact
 from vecspec.conformance.driving.closed.session import Session, build
 from vecspec.conformance.driving.rig import Rig, subject_traceback
@@ -21,15 +23,14 @@ from vecspec.conformance.reports.table import tabulate
 from vecspec.spec.closed import lab as protocols
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
-from vecspec.spec.closed.lab import Outline
+from vecspec.spec.closed.lab import Allowance, Outline
 from vecspec.spec.closed.recording import Recording
 from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Basis, Finding, SubjectRaised
 
 T = TypeVar("T")
 
-NUM_ENVS, MAX_STEPS, TOLERANCE = 4, 2500, 1e-5
-SLOW_NUM_ENVS, SLOW_MAX_STEPS = 3, 1200
+TOLERANCE = 1e-5
 
 
 class Lab(protocols.Lab):
@@ -48,15 +49,15 @@ class Lab(protocols.Lab):
         if self.rig.profile.outline:
             outline: Outline = pickle.loads(self.rig.profile.outline)
             return outline
-        num_envs = self.rig.settings.num_envs or NUM_ENVS
+        num_envs = self.rig.settings.num_envs or USUAL.num_envs
         num_envs += -num_envs % (self.traits.width_multiple or 1)
         meet = functools.partial(first_contact, self.rig, num_envs, self.seed)
         return self.rig.recall("outline", lambda: self.apart(meet).outline)
 
     @property
-    def max_steps(self) -> int:
-        usual = SLOW_MAX_STEPS if self.traits.slow_start else MAX_STEPS
-        return self.rig.settings.max_steps or usual
+    def allowance(self) -> Allowance:
+        usual = Budget(self.rig.profile).closed
+        return replace(usual, max_steps=self.rig.settings.max_steps or usual.max_steps)
 
     def using(
         self, work: Callable[[protocols.Session], T], num_envs: int | None = None, scramble: int = 0

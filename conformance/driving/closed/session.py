@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.conformance.driving.closed.frames import frame_of, tended
 from vecspec.conformance.driving.instance import Instance, reset_arguments
 from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.conformance.driving.rig import Rig
@@ -17,7 +18,7 @@ from vecspec.spec.blame import Cause, Feature, Situation
 from vecspec.spec.closed import lab as protocols
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.lab import Outline
-from vecspec.spec.closed.recording import Aspect, Frame, Recording, Seen
+from vecspec.spec.closed.recording import Aspect, Frame, Recording
 from vecspec.spec.closed.single_run import audit
 from vecspec.spec.closed.walker import Walker
 from vecspec.spec.program import Reset
@@ -42,16 +43,14 @@ class Session(Instance, protocols.Session):
         self.recording, self.width = Recording(num_envs), num_envs * outline.team
         self.audits = self.waits = self.overwrites = False
         self.observations, self.opening, self.next_step = None, [], Act(())
-        self._keeper = audit.Keeper()
+        self._likes, self._keeper = [outline.like] * self.width, audit.Keeper()
         self._audit: list[tuple[Aspect, int | None, str | None]] = []
         self._misused = False
 
     def do(self, call: Reset | Act) -> Frame:
-        rows = self._reset(call) if isinstance(call, Reset) else self._step(call)
-        frame = Frame(call, rows)
+        frame = self._reset(call) if isinstance(call, Reset) else self._step(call)
         if isinstance(call, Act) and call.tended and frame.ended:
-            fresh = self._reset(Reset(rows=frame.ended))
-            frame = Frame(call, tuple(map(_restarted, rows, fresh)))
+            frame = tended(frame, self._reset(Reset(rows=frame.ended)))
         self.recording.frames.append(frame)
         self._note()
         return frame
@@ -93,7 +92,7 @@ class Session(Instance, protocols.Session):
             self._note()
         super().discard(orderly and not self._misused)
 
-    def _reset(self, call: Reset) -> tuple[Seen, ...]:
+    def _reset(self, call: Reset) -> Frame:
         given = replace(call, seed=None) if self.traits.seeding is Seeding.NONE else call
         cause: Cause = Situation.FULL_RESET
         if call.rows is not None:
@@ -102,16 +101,16 @@ class Session(Instance, protocols.Session):
             cause = Feature.SEED_LIST if given.seed else Feature.SEED_ZERO
         arguments = reset_arguments(given, self.width)
         output = self._call(call, cause, self.subject.reset, arguments, Aspect.RESET_ARGUMENTS)
-        return self._read(output, arguments, call.rows)
+        return self._read(call, output, arguments)
 
-    def _step(self, call: Act) -> tuple[Seen, ...]:
+    def _step(self, call: Act) -> Frame:
         frames, mode = self.recording.frames, self.traits.autoreset
         cause = Situation.ANY
         if frames and frames[-1].ended and mode is not Autoreset.SAME_STEP and not call.tended:
             cause = Situation.ENDING_DISABLED if mode is Autoreset.DISABLED else Situation.AUTORESET
         arguments = {"actions": self.batch(call.rows)}
         output = self._call(call, cause, self.subject.step, arguments, Aspect.ACTIONS)
-        return self._read(output, arguments, None)
+        return self._read(call, output, arguments)
 
     def _call(
         self,
@@ -125,10 +124,8 @@ class Session(Instance, protocols.Session):
         self._audit += [(aspect, None, change) for change in changes]
         return output
 
-    def _read(
-        self, output: Output, arguments: dict[str, Any], chosen: tuple[int, ...] | None
-    ) -> tuple[Seen, ...]:
-        values = contents(output)
+    def _read(self, call: Reset | Act, output: Output, arguments: dict[str, Any]) -> Frame:
+        values, chosen = contents(output), call.rows if isinstance(call, Reset) else None
         copied = snapshot(values)
         self.recording.by_number |= chosen is not None and "rows" in copied
         if chosen is not None and len(copied.get("rows", range(self.width))) == self.width:
@@ -136,25 +133,21 @@ class Session(Instance, protocols.Session):
             message = f"the masked reset returned {len(chosen)} rows of {self.width}"
             self._audit.append((Aspect.SPARED_ROWS, None, message if short else None))
             copied |= {"rows": chosen} if short else {}
-        results = rows_of(copied, [self.outline.like] * self.width)
         frames = self.recording.frames
-        rows = tuple(
-            Seen(*frames[-1].rows[row][:2]) if result is None else Seen.of(result)
-            for row, result in enumerate(results)
-        )
+        frame = frame_of(call, copied, self._likes, frames[-1] if frames else None)
         if self.waits:
             self._audit += audit.audit_transfers(values, copied)
         if self.audits:
-            ending = any(seen.ended for seen in rows)
+            results = rows_of({k: v for k, v in copied.items() if k != "infos"}, self._likes)
             asked = self.rig.settings.device if self.rig.source.takes_device else None
             self._audit += audit.audit_devices(values, None if asked == "cpu" else asked)
             self._audit += audit.audit_rows(self.outline.spaces, results)
             self._audit += self._keeper.audit(everything=False)
-            self._keeper.hold(len(frames), values, copied, ending)
+            self._keeper.hold(len(frames), values, copied, bool(frame.ended))
         self.observations = output.observations
         if self.overwrites:
             overwrite([*values.values(), *arguments.values()])
-        return rows
+        return frame
 
     def _note(self) -> None:
         recording, (pending, self._audit) = self.recording, (self._audit, [])
@@ -182,12 +175,3 @@ def count_rows(copied: dict[str, Any]) -> int | None:
         return len(observations)
     first = next(leaves(observations), None)
     return len(first) if isinstance(first, np.ndarray) and first.ndim else None
-
-
-def _restarted(stepped: Seen, reset: Seen) -> Seen:
-    """A step and the kit's reset after it, told as one step with same-step autoreset."""
-    if not stepped.ended:
-        return stepped
-    return stepped._replace(
-        observation=reset.observation, point=reset.point, final=stepped.observation
-    )

@@ -17,7 +17,7 @@ from vecspec.spec.closed.dialect.repeating import accuse, compare
 from vecspec.spec.closed.exact import masks, neighbours
 from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.relation import if_possible, unless_broken
+from vecspec.spec.closed.relation import NOISY, if_possible, unless_broken
 from vecspec.spec.compare import batched_problem
 from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
 from vecspec.spec.probes.layouts import Layout, space_of
@@ -60,11 +60,9 @@ class RowsKeepTheirOwnSchedule:
     def other_rows_endings_do_not_matter(lab: Lab) -> Divergence | None:
         if lab.tends:
             unless_broken(lab, masks.spares)
-        found = neighbours.disturbances(lab)
-        if Disturbance.ENDINGS not in found:
-            runs.endings(lab)
-            raise NotExercised("no two runs differed in the other rows' endings alone")
-        return found[Disturbance.ENDINGS]
+        runs.endings(lab)
+        lacking = "no two runs differed in the other rows' endings alone"
+        return neighbours.disturbance(lab, Disturbance.ENDINGS, lacking)
 
 
 def _unlike_programs() -> Iterator[Program]:
@@ -191,15 +189,15 @@ class RowIgnoresItsNeighbours:
 
     @closed(Basis.EXACT)
     def other_rows_actions_do_not_matter(lab: Lab) -> Divergence | None:
-        divergence = neighbours.disturbances(lab)[Disturbance.ACTIONS]
+        divergence = neighbours.disturbance(lab, Disturbance.ACTIONS, NOISY)
         if divergence or lab.traits.seeding is not Seeding.OFFSET or not lab.traits.closed:
             return divergence
         unless_broken(lab, neighbours.undisturbed)
         main = runs.main(lab)
+        wider = [width for width in neighbours.widths(lab) if width > main.num_envs]
         for width in neighbours.widths(lab):
             # One width is followed through whole episodes, with the main run's last row not last.
-            whole = width == streams.other_width(lab) and not lab.traits.slow_start
-            steps = [len(runs.opening(lab)) - 1] * whole
+            steps = [len(runs.opening(lab, far=True)) - 1] * (width in wider[:1])
             if other := if_possible(neighbours.at_width, lab, width, *steps):
                 # Rows that are unlike may get their parameters by their place in the batch.
                 alike = streams.seeds_by_offset(lab) and not lab.rig.settings.policy

@@ -14,9 +14,11 @@ from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.closed import runs
+from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab, Session
+from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.program import Reset, Step
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
 
@@ -92,18 +94,17 @@ class RefusedStepAdvancesNoRow:
 
     @closed(Basis.EXACT, needs.CLOSED)
     def refused_step_leaves_no_trace(lab: Lab) -> Divergence | None:
-        main, allowed, script = runs.main(lab), tolerance(lab), runs.opening(lab)
-        first = runs.first_step(lab)
+        main, allowed, first = runs.main(lab), tolerance(lab), runs.first_step(lab)
 
-        def drive(length: int, session: Session) -> None:
+        def drive(length: int, script: Script, session: Session) -> None:
             session.do(script[0])
             session.next_step = first
             if try_step(session, length, blame=WRONG_LENGTH) is None:
-                raise NotExercised("another fault got in the way")
+                raise NotExercised(BLOCKED)
             lab.perform(session, script[1:])
 
-        for length in wrong_lengths(len(lab.rows)):
-            run = lab.record(("refused", length), partial(drive, length))
+        for length, far in zip(wrong_lengths(len(lab.rows)), (True, False), strict=False):
+            run = lab.record(("refused", length), partial(drive, length, runs.opening(lab, far)))
             if run.error:
                 raise NotExercised("it cannot be used after the refusal")
             for diff in differences(main, run, allowed)[:1]:

@@ -11,6 +11,7 @@ from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import on_layouts
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect
+from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.compare import batched_problem, outside
 from vecspec.spec.probes.counters import Probe
@@ -42,7 +43,7 @@ def _each_run(bench: Bench) -> Iterator[tuple[Run, DeclaredSpaces]]:
             bench.lines = run.lines
             yield run, declared
     if not bench.required:
-        raise NotExercised("another fault got in the way")
+        raise NotExercised(BLOCKED)
 
 
 @clause("nested-keys/outputs-lie-in-declared-spaces", MUST)

@@ -9,13 +9,12 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING, on_layouts, wild_actions
-from vecspec.spec.closed import runs
-from vecspec.spec.closed.dialect.repeating import compare, tolerance
+from vecspec.spec.closed.exact import neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.probes.counters import Quirk
 from vecspec.spec.probes.layouts import DTYPES, Kind, Layout
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Divergence
 
 DISCRETES = (
     *("discrete", "discrete-start", "discrete-large"),
@@ -121,16 +120,7 @@ class ActionsReachTheirRow:
 
     @closed(Basis.EXACT)
     def every_row_heeds_its_actions(lab: Lab) -> Divergence | None:
-        tolerance(lab)
-        main, other = runs.main(lab), lab.play(runs.varied(lab, runs.opening(lab)))
-        first = {diff.row: diff.tick for diff in compare(lab, main, other)}
-        deaf = [row for row in main.rows if row not in first]
-        if not first:
-            raise NotExercised("the actions made no difference to any row")
-        if deaf and max(first.values()) <= 2 and len(other.frames) > 8:
-            message = "other actions changed every other row at once, and this one never"
-            return other.divergence(len(other.frames) - 1, deaf[0], message)
-        return None
+        return neighbours.misplaced_actions(lab) or neighbours.deaf_row(lab)
 
 
 @clause("nested-keys/action-leaves-intact", MUST, needs=[needs.SAME_ACTIONS])

@@ -6,14 +6,15 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING, boundaries, in_lockstep, short_tour
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import runs, single_env
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import compare, tolerance
-from vecspec.spec.closed.differences import Difference, distance
+from vecspec.spec.closed.differences import Difference, distance, equal
 from vecspec.spec.closed.exact import masks, neighbours
+from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording, point_of
-from vecspec.spec.closed.relation import if_possible, unless_broken
+from vecspec.spec.closed.relation import if_possible, require, unless_broken
 from vecspec.spec.closed.single_run import statistics
 from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.probes.counters import ENDLESS, Quirk
@@ -40,9 +41,16 @@ class RewardsReachTheirRow:
         boundaries(quirks=(Quirk.SPARSE_REWARDS,)),
     )
 
-    @closed(Basis.SINGLE_RUN)
-    def each_row_is_paid_one_number(lab: Lab) -> Divergence | None:
-        return audit_of(Aspect.REWARD, audited_runs(lab))
+    @closed(Basis.EXACT)
+    def each_row_is_paid_its_own(lab: Lab) -> Divergence | None:
+        """Other rows' actions change their rewards, and must leave this row's."""
+        if (found := audit_of(Aspect.REWARD, audited_runs(lab))) or len(lab.rows) == 1:
+            lab.basis = Basis.SINGLE_RUN
+            return found
+        if single_env.vouches(lab):
+            return None
+        lacking = "other actions did not change every other row's reward: use --against"
+        return neighbours.disturbance(lab, Disturbance.REWARD, lacking)
 
 
 @clause(
@@ -111,8 +119,8 @@ def _beyond_luck(lab: Lab, main: Recording, other: Recording, tick: int, row: in
     """With one stream, an info may show a draw that no observation has shown yet."""
     if not streams.is_random(lab):  # or that none ever shows, so that its stream is unknown
         reseeded = lab.play([Reset(lab.seed + 1000), *main.script[1:]])
-        infos = (point_of(run.at(tick, row).info) for run in (main, reseeded))
-        return not distance(*infos)
+        infos = (point_of(run.info(tick, row)) for run in (main, reseeded))
+        return equal(*infos)
     diff = Difference(tick, row, Channel.OBSERVATION, "", 0.0)
     return bool(streams.beyond_luck(lab, main, other, [diff])) or (
         streams.positions_tell(lab) and streams.in_step(lab, main, other, tick)
@@ -129,8 +137,8 @@ def _per_row(run: Recording, tick: int, key: str) -> bool:
 
 def _repeats(lab: Lab, run: Recording, tick: int, row: int, key: str) -> bool:
     """A time or an address differs from run to run anyway."""
-    again = lab.play(run.script, tag="again").at(tick, row).info
-    return not distance(point_of(run.at(tick, row).info[key]), point_of(again.get(key)))
+    again = lab.play(run.script, tag="again").info(tick, row)
+    return equal(point_of(run.info(tick, row)[key]), point_of(again.get(key)))
 
 
 @clause("nested-keys/infos-reach-their-row", MUST, needs=[needs.INFOS])
@@ -152,7 +160,7 @@ class InfosReachTheirRow:
             other, row = streams.beside_others(lab, kept), kept[0]
             parted = [diff.tick for diff in compare(lab, main, other, kept)]
             for tick in range(min([len(other.frames), len(main.frames), *parted])):
-                ours, theirs = main.at(tick, row).info, other.at(tick, row).info
+                ours, theirs = main.info(tick, row), other.info(tick, row)
                 for key in (key for key in ours if key in theirs and _per_row(main, tick, key)):
                     compared = True
                     if distance(point_of(ours[key]), point_of(theirs[key])) <= allowed:
@@ -165,8 +173,7 @@ class InfosReachTheirRow:
                             f"{show(ours[key])} to {show(theirs[key])}"
                         )
                         return other.divergence(tick, row, message)
-        if not compared:
-            raise NotExercised("no info differs from row to row")
+        require(compared, "no info differs from row to row")
         return None
 
 

@@ -13,6 +13,7 @@ from vecspec.spec.clauses.witnesses import short_tour
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.lab import Lab, Session
+from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.program import Reset, Step, counters, program, steps
@@ -35,7 +36,7 @@ class InstancesAreIndependent:
         others = program(counters(3, 4, 2), Step(), Reset(seed=5), *steps(8))
         alone = [bench.run(witness) for witness in (short_tour(), others)]
         if not (alone[0] and alone[1] and alone[0].finished and alone[1].finished):
-            raise NotExercised("another fault got in the way")
+            raise NotExercised(BLOCKED)
         ours, theirs = alone[0].program(), alone[1].program()
         with bench.open(ours.probes) as first:
             bench.play(first, ours.calls[0])

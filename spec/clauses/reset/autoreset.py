@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 from functools import partial
 
 from gymnasium.vector import VectorEnv
@@ -16,27 +17,32 @@ from vecspec.spec.closed import restarts, runs
 from vecspec.spec.closed.appearance import beginnings, finals, landmarks
 from vecspec.spec.closed.appearance.beginnings import not_restarted
 from vecspec.spec.closed.exact import autoresets, history, neighbours, wrappers
+from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import shown
-from vecspec.spec.closed.relation import Fault, first_divergence, if_possible, unless_broken
-from vecspec.spec.closed.restarts import flags_clear, pending_autoreset
+from vecspec.spec.closed.relation import (
+    ALIKE,
+    BLOCKED,
+    Fault,
+    first_divergence,
+    if_possible,
+    require,
+    unless_broken,
+)
+from vecspec.spec.closed.restarts import flags_clear
 from vecspec.spec.closed.single_env import by_appearance
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
+from vecspec.spec.traits import Seeding
 from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
 
 
 def _equals_explicit_reset(lab: Lab) -> Divergence | None:
     unless_broken(lab, beginnings.one_flag_only)
-    if divergence := restarts.divergence_of(lab, Fault.START):
-        return divergence
-    if if_possible(autoresets.against_explicit, lab) is None:
-        run, box = runs.main(lab), landmarks.region(lab)
-        ends = runs.endings(lab, run, followed=1)
-        if all(box.holds(run.at(ending.tick - 1, ending.row).point) for ending in ends):
-            raise NotExercised("a first observation cannot be told from a later one")
-    return None
+    if not (found := restarts.divergence_of(lab, Fault.START)):
+        restarts.restarted(lab)
+    return found
 
 
 @clause("reset/next-step-restarts-row", MUST, needs=[needs.NEXT_STEP])
@@ -83,6 +89,7 @@ class NextStepPaysNothing:
                     f"the step that restarts the row paid {now}, after {last} at the ending step"
                 )
                 return run.divergence(tick, row, message)
+        require(any(seen.paid for f in run.frames for seen in f.rows), "no step paid anything")
         return None
 
 
@@ -133,20 +140,17 @@ class SameStepKeepsFinalObservation:
     answers_for = on(Situation.ANY, Channel.FINAL_OBSERVATION)
     witnesses = (*CROSSINGS, boundaries(endings=EVERY_ENDING))
 
-    @closed(Basis.APPEARANCE)
+    @closed(Basis.EXACT)
     def final_observation_is_the_old_episodes(lab: Lab) -> Divergence | None:
-        def own_row(lab: Lab) -> Divergence | None:
-            return neighbours.disturbances(lab).get(neighbours.Disturbance.FINAL)
-
         runs.endings(lab)
-        unless_broken(lab, not_restarted)
-        return finals.missing(lab) or first_divergence(
-            lab,
-            wrappers.untransformed,
-            wrappers.unscaled,
-            partial(by_appearance, suspect=finals.implausible),
-            own_row,
-        )
+        unless_broken(lab, beginnings.not_restarted)
+        if found := finals.missing(lab):
+            lab.basis = Basis.SINGLE_RUN
+            return found
+        if found := (if_possible(neighbours.disturbances, lab) or {}).get(Disturbance.FINAL):
+            return found
+        looks = partial(by_appearance, relation=finals.believed)
+        return first_divergence(lab, looks, wrappers.untransformed, wrappers.unscaled)
 
 
 @clause("reset/same-step-keeps-final-info", MUST, needs=[needs.SAME_STEP, needs.INFOS])
@@ -174,14 +178,12 @@ class FinalDataOnlyForEndedRows:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def live_rows_have_no_final_observation(lab: Lab) -> Divergence | None:
-        run = runs.main(lab)
-        runs.endings(lab, run)
-        for tick, frame in enumerate(run.frames):
-            for row, seen in enumerate(frame.rows):
-                if seen.final is not None and not seen.ended:
-                    return run.divergence(
-                        tick, row, "there is a final observation, but the row did not end"
-                    )
+        run, message = runs.main(lab), "there is a final observation, but the row did not end"
+        for (tick, frame), row in itertools.product(enumerate(run.frames), run.rows):
+            if frame.rows[row].final is not None and row not in frame.ended:
+                return run.divergence(tick, row, message)
+        apart = any(len(run.frames[e.tick].ended) < len(run.rows) for e in runs.endings(lab, run))
+        require(apart, "its rows always ended together: give a --policy that ends one early")
         return None
 
 
@@ -212,7 +214,7 @@ class DisabledNeverRestarts:
         run, counter = runs.scout(lab), if_possible(landmarks.clock, lab)
         if counter is None and lab.rig.profile.observed_mode is None:
             runs.endings(lab)
-            raise NotExercised("a first observation cannot be told from a later one")
+            raise NotExercised(ALIKE)
         for ending in runs.endings(lab, run) if counter else ():
             for tick in range(ending.tick, min(ending.tick + 2, len(run.frames))):
                 before, point = (run.at(t, ending.row).point for t in (tick - 1, tick))
@@ -290,17 +292,19 @@ class NothingLeaksIntoNextEpisode:
 
     @closed(Basis.EXACT)
     def a_reset_wipes_the_past(lab: Lab) -> Divergence | None:
+        """Where rows restart by themselves, explicit resets alone are no evidence."""
+
         def explicit_reset(lab: Lab) -> Divergence | None:
+            if lab.traits.seeding is Seeding.NONE:
+                return history.forgets_without_seed(lab)
             unless_broken(lab, history.forgets_resets)
             return history.forgets_steps(lab)
 
-        def autoreset(lab: Lab) -> Divergence | None:
-            if not lab.traits.restarts:
-                raise NotExercised("no row restarts by itself")
-            unless_broken(lab, flags_clear, pending_autoreset)
-            divergence = restarts.divergence_of(lab, Fault.LEAK)
-            if divergence is None and if_possible(autoresets.against_explicit, lab) is None:
-                autoresets.past_shows(lab)
-            return divergence
-
-        return first_divergence(lab, explicit_reset, history.forgets_without_seed, autoreset)
+        if not lab.traits.restarts:
+            return explicit_reset(lab)
+        if found := if_possible(explicit_reset, lab):
+            return found
+        unless_broken(lab, restarts.flags_clear, restarts.pending_autoreset)
+        if not (found := restarts.divergence_of(lab, Fault.LEAK)):
+            require(not restarts.faults(lab) and not autoresets.against_explicit(lab), BLOCKED)
+        return found

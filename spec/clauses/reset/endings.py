@@ -6,13 +6,11 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
-from vecspec.spec.closed import runs
-from vecspec.spec.closed.appearance import beginnings, finals, landmarks
-from vecspec.spec.closed.differences import distance
-from vecspec.spec.closed.exact import neighbours
+from vecspec.spec.closed import limits, restarts, runs
+from vecspec.spec.closed.appearance import beginnings, finals, landmarks, motion
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import if_possible, unless_broken
+from vecspec.spec.closed.recording import Aspect
+from vecspec.spec.closed.relation import unless_broken
 from vecspec.spec.closed.restarts import flags_clear
 from vecspec.spec.closed.single_env import by_appearance
 from vecspec.spec.closed.single_run.audited import audit_of
@@ -21,19 +19,6 @@ from vecspec.spec.program import counters, program, steps
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 ENDING = (Situation.ENDING_NEXT_STEP, Situation.ENDING_DISABLED, Situation.RESTARTING)
-
-
-def _frozen_row(run: Recording) -> Divergence | None:
-    pairs = list(zip(run.frames, run.frames[1:], strict=False))
-    moves = [
-        sum(bool(distance(a.rows[row].point, b.rows[row].point)) for a, b in pairs)
-        for row in run.rows
-    ]
-    lively = [count for count in moves if count]
-    if len(pairs) >= 8 and lively and 0 in moves and min(lively) >= 0.9 * len(pairs):
-        message = f"in {len(pairs)} steps its observation never changed, and the others' always did"
-        return run.divergence(len(pairs), moves.index(0), message)
-    return None
 
 
 @clause("reset/step-advances-each-row-once", MUST)
@@ -48,8 +33,7 @@ class StepAdvancesEachRowOnce:
 
     @closed(Basis.APPEARANCE, needs.CLOSED)
     def no_row_stands_still(lab: Lab) -> Divergence | None:
-        wider = (if_possible(neighbours.at_width, lab, width) for width in neighbours.widths(lab))
-        return next(filter(None, map(_frozen_row, filter(None, [runs.main(lab), *wider]))), None)
+        return motion.frozen_row(lab)
 
 
 @clause("reset/episode-ends-when-row-says", MUST)
@@ -68,14 +52,12 @@ class EpisodeEndsWhenRowSays:
         program(counters(1, 130), *steps(277)),
     )
 
-    @closed(Basis.APPEARANCE, needs.CLOSED)
+    @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def endings_are_flagged(lab: Lab) -> Divergence | None:
-        if divergence := audit_of(Aspect.FLAG_SHAPE, [runs.main(lab)]):
-            return divergence
-        if divergence := if_possible(by_appearance, lab, beginnings.silent_restart):
-            return divergence
-        runs.endings(lab)
-        return None
+        found = audit_of(Aspect.FLAG_SHAPE, [runs.main(lab)])
+        if not (found := found or by_appearance(lab, beginnings.silent_restart)):
+            runs.endings(lab)
+        return found
 
 
 @clause("reset/either-flag-ends-episode", MUST, needs=[needs.AUTORESET])
@@ -91,7 +73,9 @@ class EitherFlagEndsEpisode:
 
     @closed(Basis.APPEARANCE, needs.CLOSED)
     def every_kind_of_ending_restarts(lab: Lab) -> Divergence | None:
-        return beginnings.one_flag_only(lab)
+        if not (found := beginnings.one_flag_only(lab)):
+            restarts.restarted(lab)
+        return found
 
 
 @clause("reset/both-flags-arrive", MUST, needs=[needs.BOTH_FLAGS])
@@ -127,13 +111,14 @@ def _unpaid_truncations(lab: Lab) -> Divergence | None:
     ends = [(e.tick, e.row) for e in runs.endings(lab, run)]
     # A task may pay nothing for a terminal state. A time limit is no part of the task.
     cut = [place for place in ends if not run.at(*place).terminated]
-    paid = [new.paid for _, new in landmarks.ordinary_steps(lab, run)]
-    if len(cut) >= 3 and len(paid) >= 20 and all(paid) and not any(run.at(*p).paid for p in cut):
+    unpaid = cut and not any(run.at(*place).paid for place in cut)
+    paid = landmarks.ordinary_steps(lab).rewards
+    if unpaid and len(cut) >= limits.FEW and len(paid) >= limits.MANY and paid.all():
         return run.divergence(
             *cut[0], "every truncated step pays nothing, and no ordinary step does"
         )
-    if not any(run.at(*place).paid for place in ends):
-        raise NotExercised("no ending step paid anything, which may be the task: use --against")
+    if (unpaid and paid.any()) or not any(run.at(*place).paid for place in ends):
+        raise NotExercised("endings paid nothing, which may be the task: use --against")
     return None
 
 
@@ -169,4 +154,4 @@ class EndingStepReturnsFinalObservation:
     def ending_step_shows_the_old_episode(lab: Lab) -> Divergence | None:
         runs.endings(lab)
         unless_broken(lab, flags_clear)
-        return by_appearance(lab, finals.implausible)
+        return by_appearance(lab, finals.believed)

@@ -6,11 +6,13 @@ from vecspec.spec.blame import Channel, Situation, on
 from vecspec.spec.clause import MUST, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING
+from vecspec.spec.closed import limits
+from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import own_channels
-from vecspec.spec.closed.dialect.starts import samples, starts_are_rich, starts_run
-from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.dialect.starts import samples, start_region, starts_are_rich, starts_run
+from vecspec.spec.closed.differences import distance, equal
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.relation import if_possible
+from vecspec.spec.closed.relation import ALIKE, NOISY, if_possible, require
 from vecspec.spec.closed.restarts import pending_autoreset
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
@@ -55,14 +57,14 @@ class FullResetRestartsEveryRow:
         seeded = [sample.tick for sample in samples(lab) if sample.seed is not None]
         known = {seen.point.tobytes() for tick in [0, *seeded] for seen in run.frames[tick].rows}
         for row, among in enumerate(moved):
-            kept = [
-                t for t in among if not distance(run.at(t - 1, row).point, run.at(t, row).point)
-            ]
+            kept = [t for t in among if equal(run.at(t - 1, row).point, run.at(t, row).point)]
             new = [t for t in kept if rich or run.at(t, row).point.tobytes() not in known]
-            if len(new) >= max(3 if rich else 8, len(among) / 2):
+            if len(new) >= max(limits.FEW if rich else limits.ENOUGH, len(among) / 2):
                 return run.divergence(kept[0], row, "the reset returned the row's last observation")
-        if not any(moved):
-            raise NotExercised("a first observation cannot be told from a later one")
+        require(all(moved), ALIKE)
+        for row in () if streams.is_quiet(lab) else run.rows:
+            stayed = sum(start_region(lab).holds(run.at(t - 1, row).point) for t in ticks)
+            require(stayed < len(ticks) / 2, NOISY)
         return None
 
 

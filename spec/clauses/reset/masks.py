@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from contextlib import suppress
 
 from vecspec.spec.bench import Bench
 from vecspec.spec.blame import Channel, Situation, on
@@ -13,6 +13,7 @@ from vecspec.spec.clauses.witnesses import EVERY_ENDING, interleavings
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.appearance import beginnings
 from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import (
     Twins,
     compare,
@@ -22,9 +23,10 @@ from vecspec.spec.closed.dialect.repeating import (
 )
 from vecspec.spec.closed.differences import distance
 from vecspec.spec.closed.exact import history, masks, neighbours
+from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
+from vecspec.spec.closed.relation import NOISY, if_possible, require, unless_broken
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.values import difference
@@ -34,17 +36,21 @@ from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
 def _coupled(lab: Lab) -> Divergence | None:
     found = neighbours.disturbances(lab)
     # Where the kit restarts the rows, it is the mask that disturbs their schedule.
-    return found[neighbours.Disturbance.ACTIONS] if lab.tends else neighbours.undisturbed(lab)
+    return found.get(Disturbance.ACTIONS) if lab.tends else neighbours.undisturbed(lab)
 
 
-def _restarts(lab: Lab, trials: list[tuple[masks.Rows, Recording]]) -> Divergence | None:
-    def equals_reset(lab: Lab) -> Divergence | None:
+def _restarts(lab: Lab, trials: list[tuple[masks.Mask, Recording]]) -> Divergence | None:
+    if found := if_possible(beginnings.looks_restarted, lab, trials):
+        lab.basis = Basis.APPEARANCE
+        return found
+    with suppress(NotExercised):
         tolerance(lab)
         unless_broken(lab, _coupled, reseeding.unseeded_resets, history.forgets_steps)
-        found = (masks.equals_reset(lab, rows, run) for rows, run in trials)
-        return next(filter(None, found), None)
-
-    return first_divergence(lab, partial(beginnings.looks_restarted, trials=trials), equals_reset)
+        return next(filter(None, (masks.equals_reset(lab, *trial) for trial in trials)), None)
+    at = runs.calm(lab)
+    chosen = ((run, row) for rows, run in trials for row in rows)
+    beginnings.look_begun(lab, ((r.at(at - 1, n).point, r.at(at, n).point) for r, n in chosen))
+    return None
 
 
 @clause("reset/mask-restarts-chosen-rows", MUST, needs=[needs.PARTIAL_RESET])
@@ -90,6 +96,8 @@ class MaskSparesOtherRows:
     def other_rows_go_on(lab: Lab) -> Divergence | None:
         unless_broken(lab, _coupled)
         divergence = masks.spares(lab)
+        if not (repeatability(lab).comparable and (streams.per_row(lab) or streams.is_quiet(lab))):
+            lab.basis = Basis.APPEARANCE
         empty = lab.attempt([*runs.opening(lab)[: runs.calm(lab)], Reset(rows=())])
         if divergence is None and empty.error is None:
             return if_possible(
@@ -132,8 +140,7 @@ class MaskKeepsLastObservation:
                 noisy = repeatability(lab).twins is Twins.NOISE and after.point.any()
                 allowed = if_possible(tolerance, lab) or lab.tolerance
                 if distance(before.point, after.point) > allowed:
-                    if noisy:
-                        raise NotExercised("its observations are noisy")
+                    require(not (noisy or masks.observes_anew(lab, rows, row)), NOISY)
                     unless_broken(lab, masks.spares)
                     problem = difference(before.observation, after.observation)
                     return run.divergence(

@@ -10,18 +10,12 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Need, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.reset.options import require_accepted
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import Twins, accuse, compare, repeatability, tolerance
-from vecspec.spec.closed.dialect.starts import (
-    UNLIKELY,
-    chance_of_match,
-    samples,
-    samples_in,
-    starts_run,
-)
+from vecspec.spec.closed.dialect.starts import samples, samples_in, starts_are_rich, starts_run
 from vecspec.spec.closed.exact import history, masks, neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
@@ -72,10 +66,9 @@ class SeedReachesRowsByTheRule:
         run, seeded = starts_run(lab), [s for s in samples(lab) if s.seed is not None]
         varies = False
         for row in run.rows:
-            between = [sample.keys[row] for sample in samples(lab)]
             if len({sample.keys[row] for sample in seeded}) > 1:
                 varies = True
-            elif chance_of_match(between) ** (len(seeded) - 1) < 1000 * UNLIKELY:
+            elif reseeding.match_chance(lab) ** (len(seeded) - 1) < limits.UNLIKELY:
                 message = f"its episodes are random, and {len(seeded)} seeds all begin the same one"
                 return run.divergence(seeded[1].tick, row, message)
         if not varies:
@@ -225,7 +218,7 @@ class ListSeedsEachRow:
         ):
             return divergence
         deaf = sorted(set(lab.rows[1::2]) - {diff.row for diff in found})
-        if deaf and reseeding.match_chance(lab) < 0.002:
+        if deaf and starts_are_rich(lab):
             return changed.divergence(
                 0, deaf[0], "another entry for this row began the same episode"
             )

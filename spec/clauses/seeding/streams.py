@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import random
 import sys
+from collections import Counter
 
 import numpy as np
 
@@ -18,12 +19,13 @@ from vecspec.spec.clauses.seeding.seeds import (
     streams_after,
 )
 from vecspec.spec.clauses.witnesses import boundaries
-from vecspec.spec.closed import restarts
+from vecspec.spec.closed import limits, restarts, runs
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect.repeating import Twins, repeatability, tolerance
 from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in
+from vecspec.spec.closed.exact import autoresets
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.relation import Fault, unless_broken
+from vecspec.spec.closed.relation import Fault, if_possible, require, unless_broken
 from vecspec.spec.probes.tensordict.roles import SEEDED
 from vecspec.spec.program import Reset, Step, counters, program
 from vecspec.spec.teams.drills import NEEDS, PLAIN, sound
@@ -44,12 +46,13 @@ class AutoresetContinuesTheStream:
 
     @closed(Basis.CHANCE, needs.CLOSED)
     def autoresets_go_on_drawing(lab: Lab) -> Divergence | None:
-        if divergence := reseeding.automatic_resets(lab) or restarts.divergence_of(
-            lab, Fault.STREAM
-        ):
-            return divergence
-        if reseeding.match_chance(lab) == 1:
-            raise NotExercised("its episodes all begin alike")
+        if found := reseeding.automatic_resets(lab) or restarts.divergence_of(lab, Fault.STREAM):
+            return found
+        require(reseeding.match_chance(lab) < 1, "its episodes all begin alike")
+        if if_possible(autoresets.against_explicit, lab) is None:
+            most = max(Counter(ending.row for ending in runs.endings(lab, followed=1)).values())
+            telling = reseeding.match_chance(lab, firsts=True) ** most <= limits.UNLIKELY
+            require(telling, "too few episodes began by themselves to tell a repeat from chance")
         return None
 
 

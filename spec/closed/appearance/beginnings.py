@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Iterable
 
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.appearance import landmarks
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import compare
-from vecspec.spec.closed.dialect.starts import starts_are_rich, starts_run
-from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.dialect.starts import Region, starts_are_rich, starts_run
+from vecspec.spec.closed.differences import equal
 from vecspec.spec.closed.lab import Lab, Session, shared
-from vecspec.spec.closed.recording import Ending, Recording, point_of
-from vecspec.spec.closed.relation import Fault, Faults, if_possible
+from vecspec.spec.closed.recording import Episode, Point, Recording, point_of
+from vecspec.spec.closed.relation import ALIKE, BLOCKED, Fault, Faults, if_possible, require
 from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 
 @shared
@@ -37,15 +38,15 @@ def in_one_run(lab: Lab) -> Faults:
     return found
 
 
-def _looks_fresh(lab: Lab, run: Recording, ending: Ending) -> bool:
+def _looks_fresh(lab: Lab, run: Recording, ending: Episode) -> bool:
     return landmarks.region(lab).holds(run.at(ending.following, ending.row).point)
 
 
-def _not_started(lab: Lab, run: Recording, endings: list[Ending]) -> Divergence | None:
-    def repeats_final(ending: Ending) -> bool:
+def _not_started(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence | None:
+    def repeats_final(ending: Episode) -> bool:
         last, first = (run.at(tick, ending.row) for tick in (ending.tick, ending.following))
         final = last.point if last is not first else point_of(last.final)
-        return not distance(final, first.point) and not _looks_fresh(lab, run, ending)
+        return equal(final, first.point) and not _looks_fresh(lab, run, ending)
 
     if len(endings) > 1 and all(map(repeats_final, endings)):
         ending = endings[0]
@@ -54,7 +55,7 @@ def _not_started(lab: Lab, run: Recording, endings: list[Ending]) -> Divergence 
     return landmarks.stale_start(lab, [(run, e.following, e.row) for e in endings])
 
 
-def _ends_again(lab: Lab, run: Recording, endings: list[Ending]) -> Divergence | None:
+def _ends_again(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence | None:
     """A row that ends at every step from here on, where no sampled episode ends at its first."""
     sampled = starts_run(lab).frames
     if any(b.ended for a, b in itertools.pairwise(sampled) if isinstance(a.call, Reset)):
@@ -70,15 +71,34 @@ def _ends_again(lab: Lab, run: Recording, endings: list[Ending]) -> Divergence |
     return None
 
 
+def look_begun(lab: Lab, moves: Iterable[tuple[Point, Point]]) -> None:
+    """Evidence of restarts: each move leads among the starts, and one does so from outside."""
+    box, listed = landmarks.region(lab), list(moves)
+    fresh = sum(box.holds(after) for _, after in listed) >= limits.USUALLY * len(listed)
+    require(fresh, "its episodes do not begin as sampled ones do, and no replay tells why")
+    require(not all(box.holds(before) for before, _ in listed), ALIKE)
+    lab.basis = Basis.APPEARANCE
+
+
+def autoresets_look_begun(lab: Lab) -> None:
+    run = runs.main(lab)
+    ends = runs.endings(lab, run, followed=1)
+    for kind in {ending.kind for ending in ends}:
+        alike = (ending for ending in ends if ending.kind == kind)
+        look_begun(
+            lab,
+            ((run.at(e.tick - 1, e.row).point, run.at(e.following, e.row).point) for e in alike),
+        )
+
+
 def one_flag_only(lab: Lab) -> Divergence | None:
     """A restart that fails after one kind of ending, and works after another."""
     kinds = {ending.kind for ending in runs.endings(lab, followed=1)}
     if len(kinds) < 2:
         raise NotExercised(f"every episode that ended {kinds.pop()}")
-    failed = {kind: b for fault, kind, b in in_one_run(lab) if fault is Fault.START}
-    if not failed or failed.keys() >= {"terminated", "truncated"} & kinds:
-        return None
-    return next(iter(failed.values()))
+    failed = {kind: found for fault, kind, found in in_one_run(lab) if fault is Fault.START}
+    require(not failed or not failed.keys() >= {"terminated", "truncated"} & kinds, BLOCKED)
+    return next(iter(failed.values()), None)
 
 
 def not_restarted(lab: Lab) -> Divergence | None:
@@ -93,19 +113,24 @@ def silent_restart(lab: Lab) -> Divergence | None:
     explicit reset would have returned, and so must all that follows it.
     """
     run, box = runs.main(lab), landmarks.region(lab)
-    if not (starts_are_rich(lab) and streams.per_row(lab)):
-        return None
+    exact = starts_are_rich(lab) and streams.per_row(lab)
+    found = _next_start_comes_early(lab, run, box) if exact else None
+    if not (found or (exact and streams.is_quiet(lab))):
+        landed = landmarks.steps_from_afar(lab)
+        require(len(landed), ALIKE)
+        lacking = "a live row came back among the starts, which may be the task: use --against"
+        require(box.strays(landed).any(axis=1).all(), lacking)
+    return found
+
+
+def _next_start_comes_early(lab: Lab, run: Recording, box: Region) -> Divergence | None:
     following, jumps = lab.play([Reset(lab.seed), Reset()]), []
     for row in run.rows:
         episode = itertools.takewhile(
             lambda seen: not seen.ended, (f.rows[row] for f in run.frames)
         )
         for tick, seen in enumerate(episode):
-            if (
-                tick
-                and box.holds(seen.point)
-                and not distance(following.at(1, row).point, seen.point)
-            ):
+            if tick and box.holds(seen.point) and equal(following.at(1, row).point, seen.point):
                 jumps += [(tick, row)] * (tick > 1)  # at once, it is just a draw at every step
                 break
     for tick, row in jumps:
@@ -129,7 +154,7 @@ def restarts_unasked(lab: Lab) -> Divergence | None:
     endings = runs.endings(lab, main)
     for kind in dict.fromkeys(ending.kind for ending in endings):
         trials = []
-        for ending in [e for e in endings if e.kind == kind][: 1 if lab.traits.slow_start else 4]:
+        for ending in [e for e in endings if e.kind == kind][: limits.FEW + 1]:
             run, tick, row = _past_the_end(lab, main, ending.tick), ending.tick, ending.row
             if len(run.frames) > tick + 1 and not box.holds(run.at(tick, row).point):
                 trials.append((run, tick + 1, row))
@@ -159,11 +184,7 @@ def looks_restarted(lab: Lab, trials: list[tuple[tuple[int, ...], Recording]]) -
     places = [(run, at, row) for rows, run in trials for row in rows]
     for run, _, row in places:
         before, after = run.at(at - 1, row).point, run.at(at, row).point
-        if (
-            not distance(before, after)
-            and at > 1
-            and (starts_are_rich(lab) or not box.holds(after))
-        ):
+        if equal(before, after) and at > 1 and (starts_are_rich(lab) or not box.holds(after)):
             return run.divergence(
                 at, row, "the row was chosen, and still shows its last observation"
             )

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.dialect import streams
+from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.dialect.starts import starts_are_rich
-from vecspec.spec.closed.differences import distance
+from vecspec.spec.closed.differences import distance, equal
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.recording import Ending, Point, Recording, point_of
+from vecspec.spec.closed.recording import Episode, Point, Recording, point_of
+from vecspec.spec.closed.relation import ALIKE, NOISY, require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.values import difference, leaves
 from vecspec.spec.verdicts import Divergence
 
-_HELD_STEPS = 210
-
 
 class Final(NamedTuple):
-    ending: Ending
+    ending: Episode
     point: Point
     previous: Point
     following: Point | None
@@ -53,21 +54,49 @@ def missing(lab: Lab) -> Divergence | None:
     return None
 
 
+def believed(lab: Lab) -> Divergence | None:
+    """Unless one is implausible, one must show that it is neither a start nor a step old."""
+    if found := implausible(lab):
+        return found
+    run, box, quiet = runs.main(lab), landmarks.region(lab), streams.is_quiet(lab)
+    telling = [
+        final
+        for final in _finals(lab, run)
+        if not equal(final.point, final.previous)
+        and not (final.following is not None and equal(final.point, final.following))
+        and (quiet or not box.holds(final.point))
+    ]
+    require(telling, ALIKE)
+    require(quiet or any(heeds_last_action(lab, run, f.ending) for f in telling[:2]), NOISY)
+    return None
+
+
+def heeds_last_action(lab: Lab, run: Recording, ending: Episode) -> bool:
+    """Whether another action at the ending step changes what the row shows of the old episode."""
+    tick, row = ending.tick, ending.row
+    other = lab.play(runs.with_other_action(lab, run.script[: tick + 1], tick, row))
+    ours, theirs = run.at(tick, row), other.at(tick, row)
+    apart = distance(
+        *(point_of(s.observation if s.final is None else s.final) for s in (ours, theirs))
+    )
+    return apart > tolerance(lab)
+
+
 def implausible(lab: Lab) -> Divergence | None:
     """A terminal state may look like anything. A truncated one is a state like any other."""
     run, box = runs.main(lab), landmarks.region(lab)
-    finals, steps = _finals(lab, run), list(landmarks.ordinary_steps(lab, run))
-    points = [new.point.tobytes() for _, new in steps]
-    moves = len(steps) >= 8 and all(distance(old.point, new.point) for old, new in steps)
+    finals, steps = _finals(lab, run), landmarks.ordinary_steps(lab)
+    points = [point.tobytes() for point in steps.after]
+    moves = len(points) >= limits.ENOUGH and (steps.before != steps.after).any(axis=1).all()
     cut = [final for final in finals if final.truncated]
-    timed = len(finals) >= 4 and len({(f.ending.row, f.ending.length) for f in finals}) == len(
-        {f.ending.row for f in finals}
-    )
+    timed = len(finals) > limits.FEW and len(
+        {(f.ending.row, f.ending.length) for f in finals}
+    ) == len({f.ending.row for f in finals})
     counter, rich = landmarks.clock(lab), starts_are_rich(lab)
     same_step = lab.traits.autoreset is Autoreset.SAME_STEP
 
     def is_next(final: Final) -> bool:
-        return final.following is not None and not distance(final.point, final.following)
+        return final.following is not None and equal(final.point, final.following)
 
     def left_start(among: list[Final]) -> list[Final]:
         """Those that a step from elsewhere led to, unless steps often lead back to a start."""
@@ -84,24 +113,27 @@ def implausible(lab: Lab) -> Divergence | None:
         return bool(counter and before is not None and counter.reads(final.point) == before + 1)
 
     def is_previous(final: Final) -> bool:
-        return not distance(final.point, final.previous)
+        return equal(final.point, final.previous)
 
     copies = [final for final in finals if is_next(final)]
     suspects = {
         "is the first one of the next episode": (
             (copies[0] if rich and len(copies) >= min(2, len(finals)) > 0 else None)
-            or _unless_a_limit_tells(lab, same_step and first(left_start(finals), is_next, least=3))
-            or first(left_start(cut), is_next, least=6 if same_step else 3)
+            or _unless_a_limit_tells(
+                lab, same_step and first(left_start(finals), is_next, limits.FEW)
+            )
+            or first(left_start(cut), is_next, limits.FEW * (1 + same_step))
         ),
         "is the observation from before the last step": moves
         and (
             first(finals if timed else cut, is_previous)
             or _unless_chosen(lab, run, finals if counter and first(finals, is_previous) else [])
         ),
-        "is all zeros": bool(steps)
-        and all(new.point.any() for _, new in steps)
+        "is all zeros": bool(points)
+        and steps.after.any(axis=1).all()
         and first(cut, lambda final: not final.point.any() and not keeps_time(final)),
-        "was returned before": len(set(points)) == len(points) >= 30 and _recycled(run, finals),
+        "was returned before": len(set(points)) == len(points) >= limits.MANY
+        and _recycled(run, finals),
     }
     for what, final in suspects.items():
         if final:
@@ -115,8 +147,8 @@ def _unless_a_limit_tells(lab: Lab, suspect: Final | bool | None) -> Final | Non
     """Every terminal state may look like the start. A held action may reach the time limit."""
     if not isinstance(suspect, Final):
         return None
-    for action in [] if suspect.truncated or lab.traits.slow_start else lab.actions.some(4):
-        run = lab.attempt([Reset(lab.seed), *[Act((action,) * len(lab.rows))] * _HELD_STEPS])
+    for action in [] if suspect.truncated else lab.actions.some(4):
+        run = lab.attempt([Reset(lab.seed), *[Act((action,) * len(lab.rows))] * limits.HELD_STEPS])
         ends = (seen for frame in run.frames for seen in frame.rows if seen.final is not None)
         if any(distance(point_of(seen.final), seen.point) for seen in ends):
             return None
@@ -128,7 +160,7 @@ def _unless_chosen(lab: Lab, run: Recording, finals: list[Final]) -> Final | Non
     for tick, row in ((final.ending.tick, final.ending.row) for final in finals[:4]):
         call = run.frames[tick].call
         assert isinstance(call, Act)
-        for action in lab.actions.some(2 if lab.traits.slow_start else 6):
+        for action in lab.actions.some(2 + lab.allowance.trials):
             other = lab.attempt([*run.script[:tick], call.with_actions({row: action})])
             if row not in other.frames[-1].ended:
                 return None
@@ -179,7 +211,7 @@ def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Divergence | N
     pairs = [
         (list(leaves(s.final)), list(leaves(s.observation))) for s in ends if s.final is not None
     ]
-    if len(pairs) < 6 or len({len(part) for pair in pairs for part in pair}) > 1:
+    if len(pairs) < 2 * limits.FEW or len({len(part) for pair in pairs for part in pair}) > 1:
         return None
     for index in range(len(pairs[0][0])):
         starts = {point_of(first[index]).tobytes() for _, first in pairs}

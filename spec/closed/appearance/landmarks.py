@@ -6,26 +6,25 @@ learnt from episodes that an explicit reset began, and then expected of the othe
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import runs
-from vecspec.spec.closed.actions import Act
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.dialect.repeating import own_channels
 from vecspec.spec.closed.dialect.starts import Region, start_region
 from vecspec.spec.closed.lab import Lab, Session, shared
-from vecspec.spec.closed.recording import Ending, Point, Recording, Seen
+from vecspec.spec.closed.recording import Episode, Point, Recording
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Divergence, NotExercised
 
 Place = tuple[Recording, int, int]
 """A run, a call and a row."""
-
-_MOSTLY, _SELDOM = 0.8, 1e-4
 
 
 class Clock(NamedTuple):
@@ -35,7 +34,7 @@ class Clock(NamedTuple):
     start: float
     stride: float
 
-    def reads(self, point: np.ndarray[tuple[int, ...], np.dtype[np.float64]]) -> int | None:
+    def reads(self, point: Point) -> int | None:
         with np.errstate(all="ignore"):
             steps = (
                 (point[self.place] - self.start) / self.stride
@@ -51,37 +50,53 @@ def region(lab: Lab) -> Region:
     return start_region(lab)
 
 
-def ordinary_steps(lab: Lab, run: Recording) -> Iterator[tuple[Seen, Seen]]:
-    """What a row returned before and at each step that neither ends nor restarts it."""
-    waits = lab.traits.autoreset is Autoreset.NEXT_STEP
-    for before, frame in zip(run.frames, run.frames[1:], strict=False):
-        for old, new in zip(before.rows, frame.rows, strict=True):
-            if isinstance(frame.call, Act) and not new.ended and not (waits and old.ended):
-                yield old, new
+class Steps(NamedTuple):
+    """Steps of rows, one in each line of every array."""
+
+    places: NDArray[np.int_]
+    """The call and the row."""
+    before: Point
+    after: Point
+    rewards: Point
+
+
+@shared
+def ordinary_steps(lab: Lab) -> Steps:
+    """Those of the main run that neither end nor restart their row."""
+    run, waits = runs.main(lab), lab.traits.autoreset is Autoreset.NEXT_STEP
+    shape = run.at(0, 0).point.shape
+    found = [
+        ((tick, row), old.point, new.point, 0.0 if new.reward is None else new.reward.sum())
+        for tick, (before, frame) in enumerate(itertools.pairwise(run.frames), 1)
+        for row, (old, new) in enumerate(zip(before.rows, frame.rows, strict=True))
+        if not (new.ended or (waits and old.ended)) and old.point.shape == new.point.shape == shape
+    ]
+    sizes = enumerate([(2,), shape, shape, ()])
+    return Steps(*(np.reshape([one[i] for one in found], (len(found), *n)) for i, n in sizes))
+
+
+def steps_from_afar(lab: Lab) -> Point:
+    """Where the ordinary steps from outside the starts have led."""
+    box, steps = region(lab), ordinary_steps(lab)
+    return np.asarray(steps.after[box.strays(steps.before).any(axis=1)])
 
 
 def beyond_chance(lab: Lab, count: int, lands: Callable[[Point], bool]) -> bool:
     """Whether so many steps from outside the starts would hardly all land there by themselves."""
-    box = region(lab)
-    away = [new for old, new in ordinary_steps(lab, runs.main(lab)) if not box.holds(old.point)]
-    chance = (sum(lands(new.point) for new in away) + 0.5) / (len(away) + 1)
-    return chance**count < _SELDOM
+    away = steps_from_afar(lab)
+    return ((sum(map(lands, away)) + 0.5) / (len(away) + 1)) ** count < limits.COINCIDENCE
 
 
 @shared
 def clock(lab: Lab) -> Clock | None:
-    box = region(lab)
-    steps = [
-        new.point - old.point
-        for old, new in ordinary_steps(lab, runs.main(lab))
-        if old.point.shape == new.point.shape == box.low.shape
-    ]
-    if len(steps) < 8:
+    box, steps = region(lab), ordinary_steps(lab)
+    if len(steps.after) < limits.ENOUGH:
         return None
     with np.errstate(all="ignore"):
-        steady = (np.abs(steps - steps[0]) <= np.abs(steps[0]) / 100).all(axis=0)
-    for place in np.flatnonzero(steady & box.fixed & (steps[0] != 0)):
-        return Clock(int(place), float(box.low[place]), float(np.mean(steps, axis=0)[place]))
+        strides = steps.after - steps.before
+        steady = (np.abs(strides - strides[0]) <= np.abs(strides[0]) * limits.JITTER).all(axis=0)
+    for place in np.flatnonzero(steady & box.fixed & (strides[0] != 0)):
+        return Clock(int(place), float(box.low[place]), float(strides[:, place].mean()))
     return None
 
 
@@ -92,9 +107,11 @@ def stale_start(lab: Lab, places: Sequence[Place]) -> Divergence | None:
     if not places:
         return None
     points = np.array([run.at(tick, row).point for run, tick, row in places])
-    wrong = box.fixed & ~np.isclose(points, box.low, rtol=1e-4, atol=1e-4, equal_nan=True)
+    wrong = box.fixed & ~np.isclose(
+        points, box.low, limits.ROUNDING, limits.ROUNDING, equal_nan=True
+    )
     # A rare start may be new to the samples, but not most of the time.
-    telling = wrong.sum(axis=0) >= max(3, len(places) / 2)
+    telling = wrong.sum(axis=0) >= max(limits.FEW, len(places) / 2)
     if counter:
         telling[counter.place] = True
     for which, number in np.argwhere(wrong & telling):
@@ -107,7 +124,7 @@ def stale_start(lab: Lab, places: Sequence[Place]) -> Divergence | None:
     return None
 
 
-def wrong_limit(lab: Lab, run: Recording, later: Sequence[Ending]) -> Divergence | None:
+def wrong_limit(lab: Lab, run: Recording, later: Sequence[Episode]) -> Divergence | None:
     """These episodes must be truncated after as many steps as those of explicit resets."""
     truncated = [ending for ending in later if run.at(ending.tick, ending.row).truncated]
     main = runs.main(lab)
@@ -118,15 +135,15 @@ def wrong_limit(lab: Lab, run: Recording, later: Sequence[Ending]) -> Divergence
     }
     if not truncated or {ending.length for ending in truncated} == usual:
         return None
-    limits = time_limits(lab, max(usual | {e.length for e in runs.endings(lab)}) + 2)
-    judged = [ending for ending in truncated if ending.row in limits]
-    wrong = [ending for ending in judged if ending.length != limits[ending.row]]
-    if not wrong or len(wrong) < _MOSTLY * len(judged):
+    lengths = time_limits(lab, max(usual | {e.length for e in runs.endings(lab)}) + 2)
+    judged = [ending for ending in truncated if ending.row in lengths]
+    wrong = [ending for ending in judged if ending.length != lengths[ending.row]]
+    if not wrong or len(wrong) < (1 - limits.SELDOM) * len(judged):
         return None
     ending = wrong[0]
     message = (
         f"the episode was truncated after {ending.length} steps. "
-        f"After a full reset, that always takes {limits[ending.row]}"
+        f"After a full reset, that always takes {lengths[ending.row]}"
     )
     return run.divergence(ending.tick, ending.row, message)
 
@@ -136,7 +153,7 @@ def time_limits(lab: Lab, steps: int) -> dict[int, int]:
     """The limit of each row that has one, seen over many full resets."""
 
     def drive(session: Session) -> None:
-        for episode in range(min(12, max(1, lab.max_steps // steps))):
+        for episode in range(min(12, max(1, lab.allowance.max_steps // steps))):
             session.do(Reset(None if episode else lab.seed))
             session.do(Reset())
             for tick in range(episode * steps, (episode + 1) * steps):
@@ -151,7 +168,7 @@ def time_limits(lab: Lab, steps: int) -> dict[int, int]:
         if explicit and run.at(ending.tick, ending.row).truncated:
             lengths.setdefault(ending.row, []).append(ending.length)
     steady = all(len(set(seen)) == 1 for seen in lengths.values())
-    enough = sum(map(len, lengths.values())) >= 8
+    enough = sum(map(len, lengths.values())) >= limits.ENOUGH
     return {row: seen[0] for row, seen in lengths.items()} if steady and enough else {}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.dialect.repeating import (
     Twins,
     compare,
@@ -17,7 +17,6 @@ from vecspec.spec.closed.dialect.repeating import (
     tolerance,
 )
 from vecspec.spec.closed.dialect.starts import (
-    UNLIKELY,
     Sample,
     chance_of_match,
     key_of,
@@ -27,18 +26,15 @@ from vecspec.spec.closed.dialect.starts import (
 )
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording
+from vecspec.spec.closed.relation import require
 from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Divergence, NotExercised
-
-_RICH = 1e-3
-"""The chance that two starts match, where none of the samples do."""
-_MANY_PAIRS = 60
 
 
 def match_chance(lab: Lab, firsts: bool = False) -> float:
     """How often two independent beginnings of an episode are equal, in the least varied row."""
     if starts_are_rich(lab):
-        return _RICH
+        return limits.RARE_MATCH
     keys = (sample.firsts if firsts else sample.keys for sample in samples(lab))
     return max(map(chance_of_match, zip(*keys, strict=True)))
 
@@ -46,11 +42,10 @@ def match_chance(lab: Lab, firsts: bool = False) -> float:
 def twin_rows(lab: Lab, run: Recording, taken: Sequence[Sample], after: str) -> Divergence | None:
     """Two rows that begin every one of these episodes alike, more often than chance allows."""
     pairs = [(a, b) for a, b in itertools.combinations(run.rows, 2) if b not in lab.team_of(a)]
-    if not pairs:
-        raise NotExercised("there is only one row")
-    if match_chance(lab) ** len(taken) * len(pairs) > UNLIKELY:
+    require(pairs, "there is only one row")
+    if match_chance(lab) ** len(taken) * len(pairs) > limits.UNLIKELY:
         raise NotExercised("its episodes begin too much alike to tell one stream from another")
-    by_firsts = match_chance(lab, firsts=True) ** len(taken) * len(pairs) <= UNLIKELY
+    by_firsts = match_chance(lab, firsts=True) ** len(taken) * len(pairs) <= limits.UNLIKELY
     columns = list(zip(*(s.firsts if by_firsts else s.keys for s in taken), strict=True))
     for first, second in pairs:
         if columns[first] == columns[second]:
@@ -71,11 +66,14 @@ def unseeded_resets(lab: Lab) -> Divergence | None:
         pairs = [(a, b) for a, b in itertools.pairwise(taken) if b.seed is None]
         repeats = [b for a, b in pairs if a.keys[row] == b.keys[row]]
         chance = chance_of_match(seeded) if len(seeded) > 1 else 1.0
-        if len(repeats) >= len(pairs) - len(seeded) and chance ** len(repeats) < UNLIKELY:
+        if len(repeats) >= len(pairs) - len(seeded) and chance ** len(repeats) < limits.UNLIKELY:
             message = "a reset without a seed began the last episode again, as it does every time"
             return run.divergence(repeats[0].tick, row, message)
         follow = [b for a, b in pairs if a.seed is not None]
-        if len({b.keys[row] for b in follow}) == 1 and chance ** (len(follow) - 1) < UNLIKELY:
+        if (
+            len({b.keys[row] for b in follow}) == 1
+            and chance ** (len(follow) - 1) < limits.UNLIKELY
+        ):
             message = "a reset without a seed begins the same episode, whatever the seed before it"
             return run.divergence(follow[1].tick, row, message)
         if divergence := _follows_neighbour(run, row, pairs, chance):
@@ -99,7 +97,7 @@ def _follows_neighbour(
     apart = [(a, b) for a, b in pairs if a.keys[row] != a.keys[row + 1]]
     # Samples under neighbouring seeds overlap, so each beginning counts once.
     count = len({b.keys[row] for _, b in apart})
-    if chance**count < UNLIKELY and all(b.keys[row] == a.keys[row + 1] for a, b in apart):
+    if chance**count < limits.UNLIKELY and all(b.keys[row] == a.keys[row + 1] for a, b in apart):
         message = f"a reset without a seed always begins the episode that row {row + 1} just played"
         return run.divergence(apart[0][1].tick, row, message)
     return None
@@ -130,7 +128,7 @@ def automatic_resets(lab: Lab) -> Divergence | None:
         own = [place for place in places if place[1] == row]
         same = len({keys[place] for place in own[1:]}) == 1
         matches = len(own) - 1 - (keys[own[0]] != keys[own[-1]])
-        if same and chance**matches <= UNLIKELY:
+        if same and chance**matches <= limits.UNLIKELY:
             return run.divergence(*own[-1], "every autoreset of this row begins the same episode")
     if starts_are_rich(lab) and len(set(map(keys.get, places[: len(run.rows)]))) == len(run.rows):
         repeated = _repeats_others(lab, run, places[: len(samples(lab))], keys)
@@ -145,7 +143,7 @@ def _one_draw_for_all(lab: Lab, run: Recording, places: list[tuple[int, int]]) -
     pairs = [(run.at(*a).point, run.at(*b).point) for a, b in together]
     explicit = [(a.point, b.point) for f in frames for a, b in itertools.combinations(f.rows, 2)]
     shapes = {point.shape for pair in (*pairs, *explicit) for point in pair}
-    if len(pairs) < 3 or len(explicit) < _MANY_PAIRS or len(shapes) > 1:
+    if len(pairs) < limits.FEW or len(explicit) < 2 * limits.MANY or len(shapes) > 1:
         return None
     ever = np.any([a == b for a, b in explicit], axis=0)
     for number in np.flatnonzero(np.all([a == b for a, b in pairs], axis=0) & ~ever):
@@ -165,7 +163,7 @@ def _repeats_others(
     """Among as many starts as were sampled without a repeat, many repeats are no chance."""
     known: dict[int, tuple[int, int]] = {}
     repeats = [(p, known[keys[p]]) for p in places if known.setdefault(keys[p], p) != p]
-    if len(repeats) < max(3, len(places) / 5):
+    if len(repeats) < max(limits.FEW, len(places) * limits.SELDOM):
         return None
     place, (tick, row) = repeats[0]
     return run.divergence(

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from vecspec.spec.closed import runs
-from vecspec.spec.closed.actions import Act
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.dialect.repeating import repeatability, tolerance
 from vecspec.spec.closed.dialect.starts import start_region
 from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Recording
 from vecspec.spec.traits import Autoreset
-
-_USUALLY, _SELDOM = 0.9, 0.2
 
 
 def _rate(events: Iterable[bool]) -> float:
@@ -44,8 +41,8 @@ def observed_mode(lab: Lab) -> Autoreset | None:
         return _rate(region.holds(run.at(tick + offset, row).point) for tick, row in places)
 
     long = [(t, row) for t, row in ends if t > 1 and not run.at(t - 2, row).ended]
-    telling = bool(long) and starts(-1, long) <= _SELDOM
-    now, then = (telling and starts(offset) >= _USUALLY for offset in (0, 1))
+    telling = bool(long) and starts(-1, long) <= limits.SELDOM
+    now, then = (telling and starts(offset) >= limits.USUALLY for offset in (0, 1))
     stuck = _rate(run.at(t + 1, row).ended and run.at(t + 2, row).ended for t, row in ends)
     finals = any(run.at(tick, row).final is not None for tick, row in ends)
     # A row that is held at its end with no flag, or that walks on, is seen in neither box.
@@ -54,9 +51,9 @@ def observed_mode(lab: Lab) -> Autoreset | None:
         finals and declared is Autoreset.SAME_STEP and not _idles(lab, run, ends)
     ):
         return Autoreset.SAME_STEP if now else Autoreset.NEXT_STEP
-    if long and not (now or then or finals) and stuck >= _USUALLY:
+    if long and not (now or then or finals) and stuck >= limits.USUALLY:
         return Autoreset.DISABLED
-    if declared is Autoreset.DISABLED or (declared is None and wanders and stuck > _SELDOM):
+    if declared is Autoreset.DISABLED or (declared is None and wanders and stuck > limits.SELDOM):
         return Autoreset.DISABLED if wanders or stuck else None
     if finals and declared is not Autoreset.NEXT_STEP:
         return Autoreset.SAME_STEP
@@ -78,7 +75,5 @@ def _idles(lab: Lab, run: Recording, ends: list[tuple[int, int]]) -> bool:
 
 
 def _action_matters(lab: Lab, run: Recording, tick: int, row: int) -> bool:
-    call = run.frames[tick].call
-    assert isinstance(call, Act)
-    other = call.with_actions({row: lab.actions.other_than(call.rows[row])})
-    return bool(differences(run, lab.play([*run.script[:tick], other]), tolerance(lab), [row]))
+    other = lab.play(runs.with_other_action(lab, run.script[: tick + 1], tick, row))
+    return bool(differences(run, other, tolerance(lab), [row]))

@@ -9,17 +9,15 @@ from enum import StrEnum, auto
 import numpy as np
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.differences import OBSERVATIONS, RESULTS, Difference, differences, distance
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording
+from vecspec.spec.closed.relation import require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Seeding
 from vecspec.spec.verdicts import Divergence, NotExercised
-
-ROUNDING = 1e-4
-"""The largest first difference between two runs that is put down to the order of additions."""
 
 
 class Twins(StrEnum):
@@ -52,7 +50,7 @@ def repeatability(lab: Lab) -> Repeatability:
     exact = differences(first, second, 0.0)
     if not exact:
         return Repeatability(Twins.EQUAL)
-    allowed = max(ROUNDING, lab.tolerance)
+    allowed = max(limits.ROUNDING, lab.tolerance)
     rounding = all(diff.size <= allowed for diff in exact)
     found = (
         differences(first, second, 10 * allowed) if min(g.size for g in exact) <= allowed else exact
@@ -67,9 +65,9 @@ def repeatability(lab: Lab) -> Repeatability:
 
 def _twin_calls(lab: Lab, run: Recording) -> int:
     ends = [tick for tick, frame in enumerate(run.frames) if frame.ended]
-    if lab.traits.slow_start:
-        return max(runs.SLOW_STEPS, ends[0] + 4 if ends else 0)
-    return len(run.frames) if ends else 2 * runs.LEAST_STEPS
+    if ends and runs.is_short(lab, run):
+        return len(run.frames)
+    return max(2 * lab.allowance.least_steps, ends[0] + 4 if ends else 0)
 
 
 def _explain(
@@ -113,7 +111,8 @@ def _start_is_lost(lab: Lab, first: Recording, diff: Difference) -> bool:
     apart = max(
         diff.size, *(distance(first.at(0, r).point, twin.at(0, r).point) for r in first.rows)
     )
-    return not np.isfinite(apart) or (apart > between_seeds / 5 and apart > travelled / 100)
+    least = max(between_seeds * limits.SEED_SHARE, travelled * limits.TRAVEL_SHARE)
+    return not np.isfinite(apart) or apart > least
 
 
 def _at_restart(lab: Lab, run: Recording, diff: Difference) -> bool:
@@ -126,14 +125,13 @@ def _at_restart(lab: Lab, run: Recording, diff: Difference) -> bool:
 def tolerance(lab: Lab) -> float:
     """How far two runs may differ. Gives the check up if runs do not repeat at all."""
     found = repeatability(lab)
-    if not found.comparable:
-        raise NotExercised("runs with one seed do not repeat, so they cannot be compared")
-    return lab.tolerance if found.twins is Twins.EQUAL else 10 * max(ROUNDING, lab.tolerance)
+    require(found.comparable, "runs with one seed do not repeat, so they cannot be compared")
+    return lab.tolerance if found.twins is Twins.EQUAL else 10 * max(limits.ROUNDING, lab.tolerance)
 
 
-def after_history(lab: Lab, history: Script) -> tuple[Recording, int]:
+def after_history(lab: Lab, history: Script, far: bool = False) -> tuple[Recording, int]:
     """The opening on a used instance, and the call at which it begins."""
-    script = runs.opening(lab)
+    script = runs.opening(lab, far)
     done = len(lab.play(history).frames) if lab.traits.autoreset is Autoreset.DISABLED else None
     return lab.play([*history[:done], *script]), len(history[:done])
 
@@ -142,7 +140,7 @@ def after_history(lab: Lab, history: Script) -> tuple[Recording, int]:
 def stepped_history(lab: Lab) -> Script:
     """Another seed and other actions, up to a call at which no row has just ended."""
     script = [Reset(lab.seed + 1000), *runs.varied(lab, runs.opening(lab))[1:]]
-    frames = lab.play(script[: 12 if lab.traits.slow_start else 48]).frames
+    frames = lab.play(script[: 12 * lab.allowance.trials]).frames
     last = max(tick for tick, frame in enumerate(frames) if not frame.ended)
     return [frame.call for frame in frames[: last + 1]]
 

@@ -8,16 +8,15 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vecspec.spec.closed import limits
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Point, Recording, Seen
 from vecspec.spec.closed.runs import choose
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
 from vecspec.spec.verdicts import NotExercised
-
-UNLIKELY = 1e-6
-"""The chance below which a coincidence is not believed."""
 
 
 def key_of(*steps: Seen) -> int:
@@ -49,7 +48,7 @@ def record_starts(lab: Lab, seeds: Sequence[int | None], num_envs: int | None = 
     def drive(session: Session) -> None:
         for seed in seeds:
             session.do(Reset(seed))
-            for tick in range(1, 2 if lab.traits.slow_start else 4):
+            for tick in range(1, 4):
                 if session.do(choose(lab, session, tick, [0] * session.width)).ended:
                     break
 
@@ -82,9 +81,7 @@ def _random_parts(starts: list[list[Point]]) -> list[list[Point]]:
 
 def starts_run(lab: Lab) -> Recording:
     """Several seeds in a row, each followed by resets without one."""
-    count, unseeded = (3, 6) if lab.traits.slow_start else (10, 2)
-    seeds = [lab.seed + step * step for step in range(count)]
-    plan = [seed for given in seeds for seed in (given, *[None] * unseeded)]
+    plan = [seed for step in range(10) for seed in (lab.seed + step * step, None, None)]
     return record_starts(lab, [None] * len(plan) if lab.traits.seeding is Seeding.NONE else plan)
 
 
@@ -105,12 +102,14 @@ class Region:
         """The numbers that are the same at every start, such as a step count or a score."""
         return np.asarray(self.low == self.high)
 
-    def holds(self, point: Point) -> bool:
-        if point.shape != self.low.shape:
-            return False
+    def strays(self, points: Point) -> NDArray[np.bool_]:
+        """Which numbers of a point, or of several, lie outside."""
         with np.errstate(all="ignore"):
-            margin = (self.high - self.low) / 4 + 1e-6
-            return not ((point < self.low - margin) | (point > self.high + margin)).any()
+            margin = (self.high - self.low) * limits.MARGIN + 1e-6
+            return np.asarray((points < self.low - margin) | (points > self.high + margin))
+
+    def holds(self, point: Point) -> bool:
+        return point.shape == self.low.shape and not self.strays(point).any()
 
 
 @shared
@@ -126,7 +125,7 @@ def start_region(lab: Lab) -> Region:
 def starts_are_rich(lab: Lab) -> bool:
     """Whether a row nearly never starts twice in the same way, so that a repeat is no chance."""
     columns = list(zip(*(sample.firsts for sample in samples(lab)), strict=True))
-    return all(len(set(keys)) >= 0.95 * len(keys) for keys in columns)
+    return all(len(set(keys)) >= limits.DISTINCT * len(keys) for keys in columns)
 
 
 def same_draws(lab: Lab, first: Point, second: Point) -> bool:

@@ -11,13 +11,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Act, Script, fingerprint
 from vecspec.spec.closed.dialect.repeating import compare, own_channels, tolerance
 from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in
 from vecspec.spec.closed.differences import Difference, row_difference
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Recording
+from vecspec.spec.closed.relation import if_possible
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Seeding
 from vecspec.spec.verdicts import Avoided, Divergence
@@ -61,7 +62,7 @@ def is_random(lab: Lab) -> bool:
     """Whether any two episodes differ that get the same actions."""
     if any(len(set(keys)) > 1 for keys in zip(*(s.keys for s in samples(lab)), strict=True)):
         return True
-    script = runs.main(lab).script[: 10 * runs.LEAST_STEPS]
+    script = runs.main(lab).script[: limits.LONG_STEPS]
     other = lab.play([Reset(lab.seed + 1000), Reset(), *script[1:]])
     return bool(compare(lab, runs.main(lab), other, start=1, shift=1))
 
@@ -76,6 +77,11 @@ def steps_draw(lab: Lab) -> bool:
     if live < 2 or not positions_tell(lab):
         return True
     return moved(lab, position(lab, script[:1]), position(lab, script[:live]))
+
+
+def is_quiet(lab: Lab) -> bool:
+    """Whether it is known that no step draws, so that no noise can pass for a change."""
+    return if_possible(steps_draw, lab) is False
 
 
 def per_row(lab: Lab) -> bool:
@@ -124,18 +130,17 @@ def _restarts_follow_neighbours(lab: Lab) -> bool:
 
 def kept_teams(lab: Lab) -> list[tuple[int, ...]]:
     """The rows to watch while their neighbours act differently: those at the edges first."""
-    rows = [0, lab.rows[-1], *([] if lab.traits.slow_start else lab.rows[1:3])]
+    rows = [0, lab.rows[-1], *lab.rows[1:3]][: max(2, lab.allowance.trials)]
     teams = list(dict.fromkeys(map(lab.team_of, rows)))
     return teams if len(teams) > 1 else []
 
 
 def beside_others(lab: Lab, kept: tuple[int, ...]) -> Recording:
-    return lab.play(runs.varied(lab, runs.opening(lab), kept))
+    return lab.play(runs.varied(lab, runs.opening(lab, far=0 in kept), kept))
 
 
 def consecutive_seeds(lab: Lab, num_envs: int | None = None) -> Recording:
-    count = 3 if lab.traits.slow_start else 6
-    return record_starts(lab, [lab.seed + step for step in range(count)], num_envs)
+    return record_starts(lab, [lab.seed + step for step in range(6)], num_envs)
 
 
 def off_the_offset(lab: Lab, run: Recording) -> Divergence | None:

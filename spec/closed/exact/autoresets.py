@@ -8,18 +8,18 @@ from contextlib import suppress
 import numpy as np
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Act, Script
 from vecspec.spec.closed.appearance import landmarks
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import accuse, compare, own_channels, tolerance
 from vecspec.spec.closed.dialect.starts import same_draws, starts_are_rich
-from vecspec.spec.closed.differences import Difference, distance, row_difference
+from vecspec.spec.closed.differences import Difference, equal, row_difference
 from vecspec.spec.closed.exact import history, neighbours
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Ending, Recording
-from vecspec.spec.closed.relation import Fault, Faults, if_possible, unless_broken
+from vecspec.spec.closed.recording import Episode, Recording
+from vecspec.spec.closed.relation import NOISY, Fault, Faults, if_possible, require, unless_broken
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Avoided, Divergence, NotExercised
@@ -30,7 +30,7 @@ def can_search(lab: Lab) -> bool:
     return waits and bool(lab.traits.partial_reset) and streams.per_row(lab)
 
 
-def suspect_endings(lab: Lab, run: Recording) -> list[Ending]:
+def suspect_endings(lab: Lab, run: Recording) -> list[Episode]:
     """For each row, the ending after which it first differs from a run with masked resets.
 
     State that outlives an episode may matter to one later episode in a hundred. This search
@@ -39,7 +39,7 @@ def suspect_endings(lab: Lab, run: Recording) -> list[Ending]:
     if not can_search(lab):
         return []
     script, places = _with_masks(run)
-    suspects: list[Ending] = []
+    suspects: list[Episode] = []
     with suppress(Avoided):
         masked, endings = lab.attempt(script, run.num_envs), run.endings(lab.traits.autoreset)
         for row, own in enumerate(places):
@@ -74,21 +74,22 @@ def _solitary_runs(lab: Lab) -> Iterator[Recording]:
     run = runs.main(lab, num_envs)
     yield run
     # A counter that is never cleared shows when the time limit strikes, however late that is.
-    cut = any(seen.truncated for frame in run.frames for seen in frame.rows)
+    cut = any("truncated" in ending.kind for ending in run.endings(lab.traits.autoreset))
     if (not cut or can_search(lab)) and runs.may_run_long(lab, run):
         yield runs.main(lab, num_envs, long=True)
 
 
-def _trials(lab: Lab, run: Recording, first_run: bool) -> list[Ending]:
+def _trials(lab: Lab, run: Recording, first_run: bool) -> list[Episode]:
     """The first ending of each kind, the one before the first truncation, and each row's last."""
     endings = runs.endings(lab, run, followed=1)
     chosen = runs.first_of_each_kind(lab, endings) if first_run else []
     cut = next((e for e in endings if "truncated" in e.kind and e.began > 0), None)
     before = [e for e in endings if cut and (e.row, e.following) == (cut.row, cut.began)]
-    if lab.traits.slow_start:
+    if first_run and not runs.is_short(lab, run):
         return chosen
-    lasts = {ending.row: ending for ending in endings if first_run}.values()
-    return list(dict.fromkeys([*chosen, *before, *lasts, *suspect_endings(lab, run)]))
+    lasts = [*{ending.row: ending for ending in endings if first_run}.values()]
+    further = [*before, *lasts[-lab.allowance.trials :], *suspect_endings(lab, run)]
+    return list(dict.fromkeys([*chosen, *further]))
 
 
 @shared
@@ -97,7 +98,7 @@ def against_explicit(lab: Lab) -> Faults:
     tolerance(lab)
     runs.endings(lab, followed=1)
     unless_broken(lab, reseeding.unseeded_resets, history.forgets_steps, neighbours.undisturbed)
-    found, compared = Faults(), False
+    found, compared = Faults(), True
     for number, run in enumerate(_solitary_runs(lab)):
         for ending in _trials(lab, run, number == 0):
             script = _through_next_episode(lab, run, ending)
@@ -105,23 +106,22 @@ def against_explicit(lab: Lab) -> Faults:
             other = lab.play(script, run.num_envs)
             diffs = compare(lab, other, run, [ending.row], start=ending.following)
             if not _draws_alike(lab, run, other, ending, diffs):
+                compared = False
                 continue
-            compared = True
             context = "compared with a run that resets the row explicitly"
             if divergence := accuse(lab, other, run, diffs, context):
                 found.append((_fault(lab, run, other, ending, diffs[0]), ending.kind, divergence))
-    if not compared:
-        raise NotExercised("its steps draw random numbers, so a reset cannot stand in for one")
+    require(found or compared, NOISY)
     return found
 
 
-def _through_next_episode(lab: Lab, run: Recording, ending: Ending) -> Script:
+def _through_next_episode(lab: Lab, run: Recording, ending: Episode) -> Script:
     ends = (e.tick for e in runs.endings(lab, run) if e.row == ending.row and e.tick > ending.tick)
-    return run.script[: next(ends, len(run.frames)) + 1]
+    return run.script[: min(next(ends, len(run.frames)), ending.tick + len(runs.opening(lab))) + 1]
 
 
 def _draws_alike(
-    lab: Lab, run: Recording, other: Recording, ending: Ending, diffs: list[Difference]
+    lab: Lab, run: Recording, other: Recording, ending: Episode, diffs: list[Difference]
 ) -> bool:
     """Whether the stream stands at the explicit reset where it stands at the autoreset."""
     if not streams.is_random(lab):
@@ -148,7 +148,7 @@ def _draws_alike(
 
 
 def _owes_nothing_to_the_last_step(
-    lab: Lab, run: Recording, other: Recording, ending: Ending
+    lab: Lab, run: Recording, other: Recording, ending: Episode
 ) -> bool:
     """The step that ends an episode may draw, for its outcome, and so shift the next start."""
     tick, row = ending.following, ending.row
@@ -161,23 +161,21 @@ def _owes_nothing_to_the_last_step(
     elsewhere = [(shifted, e.following) for e in runs.endings(lab, shifted, 1) if e.row == row]
     first = ending.began == 0 and elsewhere[:1]
     candidates = [(twice, tick + 1), *(first or ())]
-    return starts_are_rich(lab) and any(
-        not distance(start, r.at(t, row).point) for r, t in candidates
-    )
+    return starts_are_rich(lab) and any(equal(start, r.at(t, row).point) for r, t in candidates)
 
 
-def _fault(lab: Lab, run: Recording, other: Recording, ending: Ending, diff: Difference) -> Fault:
+def _fault(lab: Lab, run: Recording, other: Recording, ending: Episode, diff: Difference) -> Fault:
     tick, row = ending.following, ending.row
     if diff.tick == tick + 1 and lab.traits.autoreset is Autoreset.NEXT_STEP:
         twice = lab.play([*other.script[: tick + 1], Reset()], run.num_envs)
-        if not distance(twice.at(tick + 1, row).point, other.at(tick + 1, row).point):
+        if equal(twice.at(tick + 1, row).point, other.at(tick + 1, row).point):
             return Fault.PENDING if not other.at(tick + 1, row).paid else Fault.LEAK
     if diff.tick > tick:
         return Fault.LEAK
     box, automatic = landmarks.region(lab), run.at(tick, row).point
     if box.holds(automatic) and not if_possible(past_shows, lab) and not ignored_action(lab):
         differs = ~np.isclose(automatic, other.at(tick, row).point)
-        if differs[~box.fixed].mean() > 0.6 or not starts_are_rich(lab):
+        if differs[~box.fixed].mean() > limits.REDRAWN or not starts_are_rich(lab):
             return Fault.STREAM
     return Fault.START
 
@@ -190,10 +188,7 @@ def ignored_action(lab: Lab) -> Divergence | None:
     run = runs.main(lab)
     for ending in runs.first_of_each_kind(lab, runs.endings(lab, run, followed=1)):
         tick, row, script = ending.following, ending.row, run.script[: ending.following + 4]
-        call = script[tick]
-        assert isinstance(call, Act)
-        script[tick] = call.with_actions({row: lab.actions.other_than(call.rows[row])})
-        other = lab.play(script)
+        other = lab.play(runs.with_other_action(lab, script, tick, row))
         diffs = compare(lab, run, other, [row])
         if diffs and (streams.per_row(lab) or streams.in_step(lab, run, other, tick)):
             context = f"with another action at call {tick + 1}, where the row restarts"

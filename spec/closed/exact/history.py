@@ -14,17 +14,18 @@ from vecspec.spec.closed.dialect.repeating import (
 )
 from vecspec.spec.closed.dialect.starts import same_draws
 from vecspec.spec.closed.lab import Lab, shared
+from vecspec.spec.closed.relation import require
 from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
 from vecspec.spec.verdicts import Divergence, NotExercised
 
 
-def _forgets(lab: Lab, history: Script, what: str) -> Divergence | None:
+def _forgets(lab: Lab, history: Script, what: str, far: bool = False) -> Divergence | None:
     tolerance(lab)
     if lab.traits.seeding is Seeding.NONE:
         raise NotExercised("reset takes no seed, so no run can be repeated in one instance")
-    main, (used, start) = runs.main(lab), after_history(lab, history)
+    main, (used, start) = runs.main(lab), after_history(lab, history, far)
     found = compare(lab, main, used, start=start, shift=start)
     context = f"after {what}, the run from call {start + 1} on is not that of a new instance"
     return accuse(lab, main, used, found, context, shift=start)
@@ -38,7 +39,7 @@ def forgets_resets(lab: Lab) -> Divergence | None:
 @shared
 def forgets_steps(lab: Lab) -> Divergence | None:
     tolerance(lab)
-    return _forgets(lab, stepped_history(lab), "other steps")
+    return _forgets(lab, stepped_history(lab), "other steps", far=True)
 
 
 @shared
@@ -55,9 +56,7 @@ def forgets_endings(lab: Lab) -> Divergence | None:
 @shared
 def forgets_without_seed(lab: Lab) -> Divergence | None:
     """Where reset takes no seed: other actions before an unseeded reset must not show after it."""
-    if lab.traits.seeding is not Seeding.NONE:
-        raise NotExercised("a seeded reset shows more")
-    script, calm = runs.opening(lab), runs.calm(lab)
+    script, calm, compared = runs.opening(lab), runs.calm(lab), False
     pasts = (script[:calm], runs.varied(lab, script[:calm]), script[:1])
     first, *others = (lab.play([*past, Reset(), *script[1:]]) for past in pasts)
     for other, past in zip(others, pasts[1:], strict=True):
@@ -71,4 +70,6 @@ def forgets_without_seed(lab: Lab) -> Divergence | None:
             if found and (found[0].tick == len(past) or not streams.steps_draw(lab)):
                 context = "compared with a run that took other steps before the reset"
                 return accuse(lab, first, other, found, context, shift=shift)
+            compared |= not found
+    require(compared, "no two resets without a seed drew the same numbers")
     return None

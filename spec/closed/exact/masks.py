@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from vecspec.spec.blame import Channel
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
-from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.appearance import beginnings, landmarks
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import (
     accuse,
@@ -17,26 +17,28 @@ from vecspec.spec.closed.dialect.repeating import (
     tolerance,
 )
 from vecspec.spec.closed.dialect.starts import start_region
-from vecspec.spec.closed.differences import differences, distance
+from vecspec.spec.closed.differences import differences, equal
 from vecspec.spec.closed.lab import Lab, shared
-from vecspec.spec.closed.recording import Ending, Recording
+from vecspec.spec.closed.recording import Episode, Recording
+from vecspec.spec.closed.relation import BLOCKED, NOISY, require
 from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.traits import Autoreset
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
-Rows = tuple[int, ...]
-AfterEnding = Callable[[Lab, Ending], Divergence | None]
+Mask = tuple[int, ...]
+AfterEnding = Callable[[Lab, Episode], Divergence | None]
 
 
-def choices(lab: Lab) -> list[Rows]:
+def choices(lab: Lab) -> list[Mask]:
     """Masks that are neither empty nor full, and that read differently from either end."""
     teams = list(dict.fromkeys(map(lab.team_of, lab.rows)))
-    picks = [teams[-1:]] if lab.traits.slow_start else [teams[1:2], teams[::2], teams[2:]]
+    picks = [teams[1:2], teams[::2], teams[2:]]
     masks = dict.fromkeys(sum(pick, ()) for pick in picks)
-    return [rows for rows in masks if 0 < len(rows) < len(lab.rows)]
+    return [rows for rows in masks if 0 < len(rows) < len(lab.rows)][: lab.allowance.trials]
 
 
-def _trial(lab: Lab, rows: Rows | None) -> Script:
+def _trial(lab: Lab, rows: Mask | None) -> Script:
     script, at = runs.scout(lab).script, runs.calm(lab)
     return [*script[:at], Reset(rows=rows), *script[at : at + 3]]
 
@@ -55,7 +57,7 @@ def mask_is_ignored(lab: Lab) -> bool:
     masked = try_mask(lab)
     if len(masked.frames) <= at:
         raise NotExercised("an episode ended before the mask could be tried")
-    changed = [bool(distance(masked.at(at - 1, r).point, masked.at(at, r).point)) for r in spared]
+    changed = [not equal(masked.at(at - 1, r).point, masked.at(at, r).point) for r in spared]
     if not repeatability(lab).comparable:
         return all(changed) and all(start_region(lab).holds(masked.at(at, r).point) for r in spared)
     if not any(changed):
@@ -65,19 +67,18 @@ def mask_is_ignored(lab: Lab) -> bool:
 
 def with_reset(lab: Lab, reset: Reset, at: int | None = None) -> Recording:
     """The opening, with this reset put in while every row is in its first episode."""
-    script, calm = runs.opening(lab), runs.calm(lab)
+    script, calm = runs.opening(lab, far=reset.rows in choices(lab)[:1]), runs.calm(lab)
     before = script[: calm if at is None else at]
     return lab.play([*before, reset, *script[calm:]], tag="audited" if reset.rows else "")
 
 
-def masked_runs(lab: Lab) -> list[tuple[Rows, Recording]]:
+def masked_runs(lab: Lab) -> list[tuple[Mask, Recording]]:
     lab.complete(try_mask(lab))
-    if not choices(lab):
-        raise NotExercised("there is only one row")
+    require(choices(lab), "there is only one row")
     return [(rows, with_reset(lab, Reset(rows=rows))) for rows in choices(lab)]
 
 
-def equals_reset(lab: Lab, rows: Rows, masked: Recording) -> Divergence | None:
+def equals_reset(lab: Lab, rows: Mask, masked: Recording) -> Divergence | None:
     """With a shared stream, a full reset draws other numbers. Then the past must not show."""
     at = runs.calm(lab)
     if streams.per_row(lab):
@@ -118,36 +119,38 @@ def goes_on(lab: Lab, masked: Recording, spared: list[int]) -> Divergence | None
                 message = f"the row's count of steps went from {steps[0]} to {steps[1]} in one step"
                 return masked.divergence(at + 1, row, message)
     if repeatability(lab).comparable:
-        found = compare(lab, main, masked, spared, start=at + 1, shift=1)
-        compared |= not found or streams.per_row(lab) or not streams.steps_draw(lab)
-        found = streams.beyond_luck(lab, main, masked, found, shift=1)
+        diffs = compare(lab, main, masked, spared, start=at + 1, shift=1)
+        compared |= not diffs or streams.per_row(lab) or not streams.steps_draw(lab)
+        diffs = streams.beyond_luck(lab, main, masked, diffs, shift=1)
         context = f"compared with a run without the reset at call {at + 1}, which spares this row"
-        if divergence := accuse(lab, main, masked, found, context, shift=1):
+        if divergence := accuse(lab, main, masked, diffs, context, shift=1):
             return divergence
     firsts = [e for e in masked.endings(lab.traits.autoreset) if e.row in spared and e.began == 1]
-    if divergence := landmarks.wrong_limit(lab, masked, firsts):
-        return divergence
-    if not compared and not any("truncated" in ending.kind for ending in firsts):
-        raise NotExercised("no run without the mask draws the same random numbers")
-    return None
+    found = landmarks.wrong_limit(lab, masked, firsts)
+    require(found or compared or any("truncated" in ending.kind for ending in firsts), NOISY)
+    return found
 
 
-def after_ending(lab: Lab, ending: Ending, reset: Reset, following: Script) -> Recording:
+def after_ending(lab: Lab, ending: Episode, reset: Reset, following: Script) -> Recording:
     """The main run up to an ending, then a reset, then these calls."""
     lab.complete(try_mask(lab))
     return lab.play([*untended(runs.main(lab).script[: ending.tick + 1]), reset, *following])
 
 
-def cancels(lab: Lab, ending: Ending) -> Divergence | None:
+def cancels(lab: Lab, ending: Episode) -> Divergence | None:
     """The first step after a masked reset of an ended row must be a step."""
-    rows, tick = runs.main(lab).frames[ending.tick].ended, ending.tick + 2
-    steps = lab.steps(3)
+    main = runs.main(lab)
+    rows, tick = main.frames[ending.tick].ended, ending.tick + 2
+    steps = main.script[tick : tick + 3] or lab.steps(3)
     masked = after_ending(lab, ending, Reset(rows=rows), steps)
     if streams.per_row(lab):
+        waits = lab.traits.autoreset is Autoreset.NEXT_STEP and tick < len(main.frames)
+        if waits and not compare(lab, main, masked, rows, start=tick - 1):
+            return None  # the mask did just what the autoreset does
         full = after_ending(lab, ending, Reset(), steps)
         found = compare(lab, full, masked, rows, start=tick - 1)
         if found and found[0].tick < tick:
-            raise NotExercised("another fault got in the way")
+            raise NotExercised(BLOCKED)
         return accuse(lab, full, masked, found, "compared with a full reset in place of the mask")
     first, row = runs.first_step(lab), ending.row
     other = first.with_actions({r: lab.actions.other_than(a) for r, a in enumerate(first.rows)})
@@ -167,12 +170,11 @@ def cancels(lab: Lab, ending: Ending) -> Divergence | None:
     return masked.divergence(tick, row, message)
 
 
-def keeps_pending(lab: Lab, ending: Ending) -> Divergence | None:
+def keeps_pending(lab: Lab, ending: Episode) -> Divergence | None:
     """A row that has ended, and is outside the mask, must restart at the next step."""
     main, tick, row = runs.main(lab), ending.tick + 2, ending.row
     others = [team for other in lab.rows if row not in (team := lab.team_of(other))]
-    if not others:
-        raise NotExercised("there is only one row")
+    require(others, "there is only one row")
     following = main.script[ending.following : ending.following + 3]
     masked = after_ending(lab, ending, Reset(rows=others[-1]), following)
     if not masked.at(ending.tick, row).ended or masked.at(ending.tick - 1, row).ended:
@@ -183,4 +185,14 @@ def keeps_pending(lab: Lab, ending: Ending) -> Divergence | None:
     if repeatability(lab).comparable and streams.per_row(lab):
         found = compare(lab, main, masked, [row], start=tick, shift=1)
         return accuse(lab, main, masked, found, "compared with a run without the mask", shift=1)
-    return landmarks.stale_start(lab, [(masked, tick, row)])
+    lab.basis, found = Basis.APPEARANCE, landmarks.stale_start(lab, [(masked, tick, row)])
+    if not (found or landmarks.ordinary_steps(lab).rewards.all()):
+        beginnings.look_begun(lab, [(masked.at(ending.tick, row).point, seen.point)])
+    return found
+
+
+def observes_anew(lab: Lab, rows: Mask, row: int) -> bool:
+    """Whether a spared row shows other noise at each masked reset."""
+    at = runs.calm(lab)
+    run = lab.play([*runs.opening(lab)[:at], *[Reset(rows=rows)] * 2])
+    return not equal(run.at(at, row).point, run.at(at + 1, row).point) and not streams.is_quiet(lab)

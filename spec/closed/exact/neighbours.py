@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from enum import StrEnum, auto
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.dialect import streams
-from vecspec.spec.closed.dialect.repeating import accuse, compare, tolerance
-from vecspec.spec.closed.differences import Difference
+from vecspec.spec.closed.dialect.repeating import accuse, compare, own_channels, tolerance
+from vecspec.spec.closed.differences import OBSERVATIONS, Difference
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Recording
+from vecspec.spec.closed.relation import BLOCKED, require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Divergence, NotExercised
@@ -23,44 +24,68 @@ class Disturbance(StrEnum):
     ACTIONS = auto()  # before the other rows' episodes ended at other times
     ENDINGS = auto()
     FINAL = auto()
+    REWARD = auto()  # the row is in the same state, and is paid otherwise
 
 
 @shared
 def disturbances(lab: Lab) -> dict[Disturbance, Divergence | None]:
-    """The divergence of each kind that could have been seen."""
+    """The divergence of each kind that would have been seen."""
     tolerance(lab)
     main, teams = runs.main(lab), streams.kept_teams(lab)
-    if not teams:
-        raise NotExercised("there is only one row")
-    found: dict[Disturbance, Divergence | None] = {Disturbance.ACTIONS: None}
+    require(teams, "there is only one row")
+    found: dict[Disturbance, Divergence | None] = {}
     for kept, other in _trials(lab, teams):
-        parted = _endings_part(main, other, kept)
-        if parted is not None and (streams.per_row(lab) or not streams.steps_draw(lab)):
-            found.setdefault(Disturbance.ENDINGS, None)
-        for diff in compare(lab, main, other, kept)[:1]:
+        parted, diffs = endings_part(main, other, kept), compare(lab, main, other, kept)
+        equal_until = diffs[0].tick if diffs else len(other.frames)
+        others = [row for row in lab.rows if row not in kept]
+        paid = compare(lab, main, other, others, stop=equal_until, channels=[Channel.REWARD])
+        felt = parted is not None and parted + 1 < equal_until
+        shown = {
+            Disturbance.ACTIONS: equal_until > 2 or not diffs,
+            Disturbance.ENDINGS: felt and (streams.per_row(lab) or streams.is_quiet(lab)),
+            Disturbance.REWARD: len(paid) == len(others),
+        }
+        found |= {kind: found.get(kind) for kind in shown if shown[kind]}
+        for diff in diffs[:1]:
             early = parted is None or diff.tick < parted + _ends_show_later(lab, diff)
             if streams.beyond_luck(lab, main, other, [diff]) or (
                 early and _same_luck(lab, main, other, diff, parted)
             ):
-                late = parted is not None and diff.tick >= parted and diff.tick > 1
-                kind = Disturbance.ENDINGS if late else Disturbance.ACTIONS
                 context = "in a run where only the other rows got other actions"
                 divergence = accuse(lab, main, other, [diff], context)
-                kind = Disturbance.FINAL if diff.channel is Channel.FINAL_OBSERVATION else kind
-                found[kind] = found.get(kind) or divergence
-    if found[Disturbance.ACTIONS]:
+                for kind in _kinds(lab, main, other, diff, parted):
+                    found[kind] = found.get(kind) or divergence
+    if found.get(Disturbance.ACTIONS):
         found.pop(Disturbance.ENDINGS, None)  # a row that is always disturbed says nothing more
     return found
 
 
+def _kinds(
+    lab: Lab, main: Recording, other: Recording, diff: Difference, parted: int | None
+) -> Iterator[Disturbance]:
+    late = parted is not None and diff.tick >= parted and diff.tick > 1
+    kind = Disturbance.ENDINGS if late else Disturbance.ACTIONS
+    yield Disturbance.FINAL if diff.channel is Channel.FINAL_OBSERVATION else kind
+    moved = compare(lab, main, other, [diff.row], stop=diff.tick + 2, channels=OBSERVATIONS)
+    if diff.channel is Channel.REWARD and own_channels(lab) >= OBSERVATIONS and not moved:
+        yield Disturbance.REWARD
+
+
+def disturbance(lab: Lab, kind: Disturbance, lacking: str) -> Divergence | None:
+    found = disturbances(lab)
+    if kind not in found:
+        raise NotExercised(BLOCKED if undisturbed(lab) else lacking)
+    return found[kind]
+
+
 def _trials(lab: Lab, teams: list[tuple[int, ...]]) -> Iterator[tuple[tuple[int, ...], Recording]]:
     yield from ((kept, streams.beside_others(lab, kept)) for kept in teams)
-    if streams.per_row(lab) or lab.traits.slow_start:
+    if streams.per_row(lab):
         return
     # With one stream only a row's first episode tells, so the others should end within it in one
     # run and not in another. A held action ends an episode early, and a see-saw ends it late.
     script, ends = runs.opening(lab), runs.main(lab).endings(lab.traits.autoreset)
-    for kept, period in itertools.product(teams, (1, 2, 3)):
+    for kept, period in itertools.product(teams, (1, 2, 3)[: lab.allowance.trials]):
         stop = next((ending.tick + 1 for ending in ends if ending.row in kept), len(script))
         others = [row for row in lab.rows if row not in kept]
         calls = [
@@ -74,7 +99,7 @@ def _trials(lab: Lab, teams: list[tuple[int, ...]]) -> Iterator[tuple[tuple[int,
         yield kept, lab.play(calls)
 
 
-def _endings_part(first: Recording, second: Recording, kept: tuple[int, ...]) -> int | None:
+def endings_part(first: Recording, second: Recording, kept: tuple[int, ...]) -> int | None:
     """The first call at which another row ends in one run and not in the other."""
     for tick, (ours, theirs) in enumerate(zip(first.frames, second.frames, strict=False)):
         if (set(ours.ended) ^ set(theirs.ended)) - set(kept):
@@ -104,9 +129,8 @@ def widths(lab: Lab) -> list[int]:
     """Other values of `num_envs` to try: none if the user has chosen one."""
     if lab.rig.settings.num_envs:
         return []
-    wanted = (1, 5) if lab.traits.slow_start else (1, 2, 3, 5, 7, 9, 17, 33, 65)
     multiple = lab.traits.width_multiple or 1
-    return sorted({n + -n % multiple for n in wanted} - {lab.outline.num_envs})
+    return sorted({n + -n % multiple for n in lab.allowance.widths} - {lab.outline.num_envs})
 
 
 def at_width(lab: Lab, num_envs: int, steps: int = 12) -> Recording:
@@ -121,3 +145,31 @@ def at_width(lab: Lab, num_envs: int, steps: int = 12) -> Recording:
                 return
 
     return lab.complete(lab.record(("width", steps), drive, num_envs))
+
+
+def misplaced_actions(lab: Lab) -> Divergence | None:
+    """Where rows disturb each other: one row's actions that move another row, and not itself."""
+    if len(lab.rows) == lab.outline.team or not disturbances(lab).get(Disturbance.ACTIONS):
+        return None
+    main, team = runs.main(lab), lab.team_of(0)
+    others = tuple(row for row in lab.rows if row not in team)
+    other = lab.play(runs.varied(lab, main.script[: runs.calm(lab)], others))
+    moved = compare(lab, main, other, channels=OBSERVATIONS)
+    if not moved or any(diff.row in team for diff in moved):
+        return None
+    return accuse(lab, main, other, moved, "when only row 0 got other actions, and ignored them")
+
+
+def deaf_row(lab: Lab) -> Divergence | None:
+    main, other = runs.main(lab), lab.play(runs.varied(lab, runs.opening(lab)))
+    # With one stream, an ending at another call changes every row's luck.
+    stop = None if streams.per_row(lab) else endings_part(main, other, ())
+    first = {diff.row: diff.tick for diff in compare(lab, main, other, stop=stop)}
+    require(first, "the actions made no difference to any row")
+    for row in (row for row in main.rows if row not in first):
+        equal_until = min([len(other.frames), *(d.tick for d in compare(lab, main, other, [row]))])
+        long = equal_until > limits.ENOUGH
+        require(long and max(first.values()) <= 2, f"the actions made no difference to row {row}")
+        message = "other actions changed every other row at once, and not this one"
+        return other.divergence(equal_until - 1, row, message)
+    return None

@@ -10,7 +10,7 @@ from vecspec.spec.closed.dialect.repeating import (
     stepped_history,
     tolerance,
 )
-from vecspec.spec.closed.differences import differences, distance
+from vecspec.spec.closed.differences import differences, distance, equal
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import point_of
 from vecspec.spec.program import Reset
@@ -23,7 +23,7 @@ def unscaled(lab: Lab) -> Divergence | None:
     if Channel.OBSERVATION in own_channels(lab):
         raise NotExercised("it keeps no running statistics")
     main, allowed = runs.main(lab), tolerance(lab)
-    used, shift = after_history(lab, stepped_history(lab))
+    used, shift = after_history(lab, stepped_history(lab), far=True)
     ends = [e for e in runs.endings(lab, main) if e.tick + shift < len(used.frames)][:8]
     if not ends or differences(
         main, used, allowed, channels=[Channel.FLAGS], start=shift, shift=shift
@@ -31,7 +31,7 @@ def unscaled(lab: Lab) -> Divergence | None:
         raise NotExercised("no episode was played twice")
     for tick, row in ((ending.tick, ending.row) for ending in ends):
         new, old = main.at(tick, row), used.at(tick + shift, row)
-        if distance(point_of(new.final), point_of(old.final)) or not distance(new.point, old.point):
+        if distance(point_of(new.final), point_of(old.final)) or equal(new.point, old.point):
             return None
     message = "the running statistics scale the observations, and leave the final ones as they are"
     return main.divergence(ends[0].tick, ends[0].row, message)
@@ -49,7 +49,7 @@ def untransformed(lab: Lab) -> Divergence | None:
     longer = lab.play([Reset(lab.seed, options={"linger": True}), *steps])
     for tick, row in ((ending.tick, ending.row) for ending in firsts):
         ended, going = main.at(tick, row), longer.at(tick, row)
-        alike = not distance(main.at(tick - 1, row).point, longer.at(tick - 1, row).point)
+        alike = equal(main.at(tick - 1, row).point, longer.at(tick - 1, row).point)
         problem = difference(going.observation, ended.final, tolerance=tolerance(lab))
         if problem and alike and not going.ended and ended.final is not None:
             message = f"the final observation is not transformed as the others are: {problem}"

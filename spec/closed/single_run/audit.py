@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.spec.closed import limits
 from vecspec.spec.closed.recording import Aspect
 from vecspec.spec.compare import outside
 from vecspec.spec.model import RowResult
@@ -20,8 +21,6 @@ Audit = Iterator[tuple[Aspect, int | None, str | None]]
 
 _RESULTS = ("observations", "rewards", "terminated", "truncated", "done", "final_observations")
 _KEPT_LONG = 24
-_THREAD_SECONDS = 0.25
-"""What a thread of the subject gets to finish a copy that it should have waited for."""
 
 
 def tensors_in(value: Any) -> list[Any]:
@@ -88,7 +87,7 @@ def audit_transfers(values: dict[str, Any], copied: dict[str, Any]) -> Audit:
     on_gpu = any(leaf.is_cuda for leaf in tensors_in(list(values.values())))
     if on_gpu:
         sys.modules["torch"].cuda.synchronize()
-    time.sleep(_THREAD_SECONDS)
+    time.sleep(limits.THREAD_SECONDS)
     problem = difference(copied, snapshot(values))
     if problem or on_gpu:
         message = f"the results were still being written when the call returned: {problem}"

@@ -8,9 +8,9 @@ from vecspec.spec.closed import runs
 from vecspec.spec.closed.exact import masks, neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
-from vecspec.spec.closed.relation import if_possible
+from vecspec.spec.closed.relation import if_possible, require
 from vecspec.spec.program import Reset
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Divergence
 
 
 def audited_runs(lab: Lab) -> Iterator[Recording | None]:
@@ -18,16 +18,14 @@ def audited_runs(lab: Lab) -> Iterator[Recording | None]:
     yield runs.main(lab)
     if lab.traits.partial_reset:
         yield from (run for _, run in if_possible(masks.masked_runs, lab) or ())
-    if not lab.traits.slow_start:
-        seeds = tuple(lab.seed + row for row in lab.rows) if lab.traits.seed_list else lab.seed
-        script = [Reset(), *lab.steps(2), Reset(seeds), Reset(), *lab.steps(2)]
-        yield if_possible(lab.play, script, None, "audited")
+    seeds = tuple(lab.seed + row for row in lab.rows) if lab.traits.seed_list else lab.seed
+    script = [Reset(), *lab.steps(2), Reset(seeds), Reset(), *lab.steps(2)]
+    yield if_possible(lab.play, script, None, "audited")
     for width in neighbours.widths(lab)[:1]:
         yield if_possible(neighbours.at_width, lab, width)
 
 
 def audit_of(aspect: Aspect, recordings: Iterable[Recording | None]) -> Divergence | None:
     found = [run.audited[aspect] for run in recordings if run and aspect in run.audited]
-    if not found:
-        raise NotExercised("the situation never arose")
+    require(found, "the situation never arose")
     return next(filter(None, found), None)

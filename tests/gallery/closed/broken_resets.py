@@ -299,3 +299,15 @@ class RestartsAfterTheLimitThoughDisabled(sim.Pucks):
         _, rewards, terminated, truncated, infos = super().step(actions)
         self.restart(over)
         return self.observe(), rewards, terminated & ~over, truncated & ~over, infos
+
+
+class MaskStopsTheShownClock(MaskClearsEveryClock):
+    """Only the observation shows it, since there is noise and no time limit."""
+
+    noise = 0.3
+
+    def observe(self):
+        return np.float32(np.stack([self.position, self.age / 70], axis=1))
+
+    def flags(self):
+        return np.abs(self.position) > 1, ~self.everyone

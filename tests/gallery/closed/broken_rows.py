@@ -203,3 +203,25 @@ class RowsThatRestartTogetherShareADraw(sim.OneStream):
     def autoreset(self, mask):
         super().autoreset(mask)
         self.speed[mask] = self.speed[mask][0]
+
+
+class PaysTheNeighbour(sim.Pucks):
+    """The rewards are gathered one row off."""
+
+    def pay(self):
+        return np.roll(super().pay(), 1)
+
+
+class ActsOnTheNeighbour(sim.SameStep):
+    """The actions are scattered one row off."""
+
+    def forces(self, actions, live):
+        return super().forces(np.roll(actions, 1, axis=0), live)
+
+
+class AutoresetSkipsADraw(sim.Pucks):
+    """The autoreset restarts its rows twice, so they miss one episode of their stream."""
+
+    def autoreset(self, mask):
+        self.restart(mask)
+        self.restart(mask)

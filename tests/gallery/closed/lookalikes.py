@@ -116,3 +116,14 @@ class InfoShowsAHiddenDraw(sim.OneStream):
     def step(self, actions):
         *results, infos = super().step(actions)
         return *results, {**infos, "secret": self.secret.copy()}
+
+
+class RoundingGrows(sim.Pucks):
+    """Chaos multiplies each step's rounding error, until two runs have nothing in common."""
+
+    limit = 14
+
+    def move(self, forces, live):
+        error = np.random.default_rng().uniform(-1e-6, 1e-6, self.num_envs)
+        folded = np.abs((5 * self.position + forces + error) % 2 - 1) - 0.5
+        self.position, self.age = np.where(live, folded, self.position), self.age + live
