@@ -5,12 +5,10 @@ import inspect
 import pytest
 
 from gallery.closed import broken_resets, broken_rows, broken_values, correct, lookalikes, sim
-from gallery.closed.expected import EXPECTED, OPTIONS
+from gallery.closed.expected import EXPECTED, ISOLATED, OPTIONS, named, short
 from support.checks import check, having
 from support.in_process import Closed
 from vecspec.spec.clause import ON_PROBES, clauses
-
-ISOLATED = ("Hangs", "LeavesAProcess", "OneInEachProcess")
 
 
 def subjects(*modules):
@@ -20,15 +18,6 @@ def subjects(*modules):
         for name, value in vars(module).items()
         if inspect.isclass(value) and value.__module__ == module.__name__ and name[0] != "_"
     ]
-
-
-def named(target):
-    ids = EXPECTED[target]
-    return {ids} if isinstance(ids, str) else set(ids)
-
-
-def short(target):
-    return target.partition(":")[2]
 
 
 @pytest.mark.parametrize("target", EXPECTED, ids=short)
@@ -58,7 +47,7 @@ def test_a_correct_simulator_fails_nothing(target):
 @pytest.mark.parametrize("target", subjects(lookalikes), ids=short)
 def test_a_task_that_looks_like_a_fault_is_not_accused(target):
     subject = Closed(target)
-    words = ("observation", "episode", "restarts", "autoreset-continues", "infos-reach")
+    words = ("observation", "episode", "restarts", "autoreset-continues", "infos-reach", "noise")
     verdicts = {id: subject.verdict(id) for id in clauses() if any(word in id for word in words)}
     assert [id for id, verdict in verdicts.items() if verdict == "fail"] == []
     assert "pass" in verdicts.values()

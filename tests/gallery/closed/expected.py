@@ -118,3 +118,16 @@ OPTIONS = {
     },
 }
 """What a subject needs beyond the default options."""
+
+
+ISOLATED = ("Hangs", "LeavesAProcess", "OneInEachProcess")
+"""These cannot be checked in the test's own process."""
+
+
+def named(target):
+    ids = EXPECTED[target]
+    return {ids} if isinstance(ids, str) else set(ids)
+
+
+def short(target):
+    return target.partition(":")[2]
