@@ -129,7 +129,7 @@ def _beyond_luck(lab: Lab, main: Recording, other: Recording, tick: int, row: in
 
 def _per_row(run: Recording, tick: int, key: str) -> bool:
     """Summaries of the batch are not, nor are entries that only some rows' flags make valid."""
-    values = [seen.info.get(key) for seen in run.frames[tick].rows]
+    values = [info.get(key) for info, _ in run.frames[tick].infos]
     final = str(key).lstrip("_").startswith(("final", "terminal"))
     dense = not isinstance(values[0], dict) and not final
     return dense and len({point_of(value).tobytes() for value in values if value is not None}) > 1
