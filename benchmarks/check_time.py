@@ -1,37 +1,65 @@
-"""How long `vecspec check` takes on one in-process configuration, from start to exit."""
+"""How long `vecspec check` takes, from start to exit.
+
+With `--beside PYTHON`, the vecspec of that interpreter checks each target too.
+"""
 
 from __future__ import annotations
 
+import argparse
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+from typing import Any
 
-TARGETS = (
-    "reference/in-process-same-step",
-    "reference/batched-in-process",
-    "gymnasium-sync/same-step",
-)
-ROUNDS, BUDGET = 3, 30.0
+HERE = Path(__file__).resolve()
+TARGETS = {
+    "reference/in-process-same-step": (),
+    "reference/batched-in-process": (),
+    "gymnasium-sync/same-step": (),
+    f"{HERE}:half_cheetahs": ("--num-envs", "16"),
+}
+BUDGET = 30.0
 
 
-def seconds(target: str) -> float:
+def half_cheetahs(num_envs: int) -> Any:
+    """A closed subject whose episodes take 1,000 steps."""
+    import envpool
+
+    return envpool.make("HalfCheetah-v5", "gymnasium", num_envs=num_envs, num_threads=1)
+
+
+def seconds(python: str, target: str) -> tuple[float, float]:
+    """On the clock, and of the CPU in all of the check's processes."""
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "vecspec.conformance", "check", target]
+        started, used = time.perf_counter(), sum(os.times()[2:4])
+        command = [python, "-m", "vecspec.conformance", "check", target, *TARGETS[target]]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode not in (0, 1):
             raise SystemExit(done.stderr or done.stdout)
-        return time.perf_counter() - started
+        return time.perf_counter() - started, sum(os.times()[2:4]) - used
 
 
 def main() -> int:
-    rounds = [[seconds(target) for target in TARGETS] for _ in range(ROUNDS)]
-    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-    for target, median in zip(TARGETS, medians, strict=True):
-        print(f"{target:<34}{median:6.1f} s")
-    return int(max(medians) >= BUDGET)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-k", default="", help="only the targets whose name contains this")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--beside", metavar="PYTHON", help="an interpreter with another release")
+    options = parser.parse_args()
+    pythons = [sys.executable, *filter(None, [options.beside])]
+    slowest = 0.0
+    for target in (target for target in TARGETS if options.k in target):
+        rounds = [[seconds(python, target) for python in pythons] for _ in range(options.rounds)]
+        (clock, cpu), *others = (
+            map(statistics.median, zip(*one, strict=True)) for one in zip(*rounds, strict=True)
+        )
+        ratios = "".join(f", {cpu / theirs:.2f} of the other's {theirs:.1f}" for _, theirs in others)
+        print(f"{target.rpartition(':')[2]:<34}{clock:6.1f} s, CPU {cpu:.1f} s{ratios}")
+        slowest = max(slowest, clock)
+    return int(slowest >= BUDGET)
 
 
 if __name__ == "__main__":

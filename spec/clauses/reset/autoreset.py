@@ -13,9 +13,10 @@ from vecspec.spec.blame import Channel, Situation, on
 from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
-from vecspec.spec.closed import restarts, runs
+from vecspec.spec.closed import limits, restarts, runs
 from vecspec.spec.closed.appearance import beginnings, finals, landmarks
 from vecspec.spec.closed.appearance.beginnings import not_restarted
+from vecspec.spec.closed.dialect.starts import start_region
 from vecspec.spec.closed.exact import autoresets, history, neighbours, wrappers
 from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
@@ -223,7 +224,10 @@ class DisabledNeverRestarts:
                     return run.divergence(
                         tick, ending.row, "the row's count of steps is back at its start"
                     )
-        return if_possible(beginnings.restarts_unasked, lab)
+        if not ((found := if_possible(beginnings.restarts_unasked, lab)) or counter):
+            ends = [run.at(ending.tick, ending.row).point for ending in runs.endings(lab, run)]
+            require(sum(map(start_region(lab).holds, ends)) <= limits.SELDOM * len(ends), ALIKE)
+        return found
 
 
 @clause("reset/declared-mode-is-real", MUST)

@@ -21,11 +21,12 @@ from vecspec.spec.clauses.seeding.seeds import (
 from vecspec.spec.clauses.witnesses import boundaries
 from vecspec.spec.closed import limits, restarts, runs
 from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import Twins, repeatability, tolerance
-from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in
+from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in, start_region
 from vecspec.spec.closed.exact import autoresets
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.relation import Fault, if_possible, require, unless_broken
+from vecspec.spec.closed.relation import NOISY, Fault, if_possible, require, unless_broken
 from vecspec.spec.probes.tensordict.roles import SEEDED
 from vecspec.spec.program import Reset, Step, counters, program
 from vecspec.spec.teams.drills import NEEDS, PLAIN, sound
@@ -50,6 +51,7 @@ class AutoresetContinuesTheStream:
             return found
         require(reseeding.match_chance(lab) < 1, "its episodes all begin alike")
         if if_possible(autoresets.against_explicit, lab) is None:
+            require(streams.is_quiet(lab) or start_region(lab).fixed.any(), NOISY)
             most = max(Counter(ending.row for ending in runs.endings(lab, followed=1)).values())
             telling = reseeding.match_chance(lab, firsts=True) ** most <= limits.UNLIKELY
             require(telling, "too few episodes began by themselves to tell a repeat from chance")

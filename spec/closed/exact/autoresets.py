@@ -25,9 +25,9 @@ from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Avoided, Divergence, NotExercised
 
 
-def can_search(lab: Lab) -> bool:
-    waits = lab.traits.autoreset is Autoreset.NEXT_STEP
-    return waits and bool(lab.traits.partial_reset) and streams.per_row(lab)
+def _can_search(lab: Lab, run: Recording) -> bool:
+    apart = len(run.rows) == 1 or (lab.traits.partial_reset and streams.per_row(lab))
+    return lab.traits.autoreset is Autoreset.NEXT_STEP and bool(apart)
 
 
 def suspect_endings(lab: Lab, run: Recording) -> list[Episode]:
@@ -36,7 +36,7 @@ def suspect_endings(lab: Lab, run: Recording) -> list[Episode]:
     State that outlives an episode may matter to one later episode in a hundred. This search
     accuses nobody, since the masks that it uses may be what is at fault.
     """
-    if not can_search(lab):
+    if not _can_search(lab, run):
         return []
     script, places = _with_masks(run)
     suspects: list[Episode] = []
@@ -62,7 +62,9 @@ def _with_masks(run: Recording) -> tuple[Script, list[list[tuple[int, int]]]]:
             places[row].append((ticks[row], len(script)))
         steps = (calls[tick] for tick in ticks)
         actions = (step.rows[row] for row, step in enumerate(steps) if isinstance(step, Act))
-        script.append(Reset(rows=ended) if ended else Act(tuple(actions)))
+        script.append(
+            Reset(rows=ended if len(ticks) > 1 else None) if ended else Act(tuple(actions))
+        )
     return script, places
 
 
@@ -75,7 +77,7 @@ def _solitary_runs(lab: Lab) -> Iterator[Recording]:
     yield run
     # A counter that is never cleared shows when the time limit strikes, however late that is.
     cut = any("truncated" in ending.kind for ending in run.endings(lab.traits.autoreset))
-    if (not cut or can_search(lab)) and runs.may_run_long(lab, run):
+    if (not cut or _can_search(lab, run)) and runs.may_run_long(lab, run):
         yield runs.main(lab, num_envs, long=True)
 
 
