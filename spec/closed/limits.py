@@ -7,7 +7,7 @@ from __future__ import annotations
 
 ROUNDING = 1e-4
 """The largest first difference between two runs that is put down to the order of additions: some
-hundred float32 operations' worth. Pinned by `RoundsDifferently`."""
+hundred float32 operations' worth. Pinned by `RoundingGrows`."""
 GROWTH = 100
 """A difference below this multiple of those before it is rounding that has grown. A fault comes as
 a jump. Pinned by `RoundingGrows`."""
@@ -29,7 +29,7 @@ DISTINCT = 0.95
 Pinned by `ResetsInSilence`."""
 RARE_MATCH = 1e-3
 """The chance that two rich starts match: one in about as many pairs as were sampled without a
-match. Pinned by `SeedIsAConstant`."""
+match. Pinned by `WorkersOverlapTheirSeeds`."""
 REDRAWN = 0.6
 """A start with over this share of its random numbers changed is another draw, and not the right
 one with something left over. Pinned by `AutoresetSkipsADraw`."""

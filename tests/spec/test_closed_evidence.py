@@ -65,7 +65,7 @@ class PaysOneAlways(broken_rows.PaysTheNeighbour):
     ("make", "clause", "verdict", "basis"),
     [
         (sim.Pucks, "reset/next-step-restarts-row", "pass", "exact"),
-        (sim.Windy, "reset/next-step-restarts-row", "pass", "appearance"),
+        (correct.WindySameStep, "reset/same-step-restarts-row", "pass", "appearance"),
         (sim.Windy, "reset/mask-restarts-chosen-rows", "pass", "appearance"),
         (sim.Pucks, "nested-keys/rewards-reach-their-row", "pass", "exact"),
         (PaysOneAlways, "nested-keys/rewards-reach-their-row", "not-exercised", None),
@@ -121,7 +121,7 @@ MOVED = {
     "DISTINCT": 1.01,
     "RARE_MATCH": 0.5,
     "REDRAWN": 1,
-    "MARGIN": 100,
+    "MARGIN": -1,
     "JITTER": 0,
     "USUALLY": 1.01,
     "SELDOM": -1,
@@ -137,7 +137,6 @@ PINS = dict(
     re.findall(r"(?ms)^([A-Z_]+) = .*?Pinned by `(\w+)`", Path(limits.__file__).read_text())
 )
 ACCUSED = {
-    correct.RoundsDifferently: "seeding/noise-follows-the-seed",
     lookalikes.RoundingGrows: "seeding/noise-follows-the-seed",
     lookalikes.TerminalLooksLikeTheStart: "reset/same-step-keeps-final-observation",
 }

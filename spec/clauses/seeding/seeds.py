@@ -15,7 +15,13 @@ from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import Twins, accuse, compare, repeatability, tolerance
-from vecspec.spec.closed.dialect.starts import samples, samples_in, starts_are_rich, starts_run
+from vecspec.spec.closed.dialect.starts import (
+    chance_of_match,
+    samples,
+    samples_in,
+    starts_are_rich,
+    starts_run,
+)
 from vecspec.spec.closed.exact import history, masks, neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
@@ -66,9 +72,10 @@ class SeedReachesRowsByTheRule:
         run, seeded = starts_run(lab), [s for s in samples(lab) if s.seed is not None]
         varies = False
         for row in run.rows:
+            between = [sample.keys[row] for sample in samples(lab)]
             if len({sample.keys[row] for sample in seeded}) > 1:
                 varies = True
-            elif reseeding.match_chance(lab) ** (len(seeded) - 1) < limits.UNLIKELY:
+            elif chance_of_match(between) ** (len(seeded) - 1) < limits.RARE_MATCH:
                 message = f"its episodes are random, and {len(seeded)} seeds all begin the same one"
                 return run.divergence(seeded[1].tick, row, message)
         if not varies:

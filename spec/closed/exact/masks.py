@@ -185,10 +185,10 @@ def keeps_pending(lab: Lab, ending: Episode) -> Divergence | None:
     if repeatability(lab).comparable and streams.per_row(lab):
         found = compare(lab, main, masked, [row], start=tick, shift=1)
         return accuse(lab, main, masked, found, "compared with a run without the mask", shift=1)
-    lab.basis, found = Basis.APPEARANCE, landmarks.stale_start(lab, [(masked, tick, row)])
-    if not (found or landmarks.ordinary_steps(lab).rewards.all()):
+    lab.basis, stale = Basis.APPEARANCE, landmarks.stale_start(lab, [(masked, tick, row)])
+    if not (stale or landmarks.ordinary_steps(lab).rewards.all()):
         beginnings.look_begun(lab, [(masked.at(ending.tick, row).point, seen.point)])
-    return found
+    return stale
 
 
 def observes_anew(lab: Lab, rows: Mask, row: int) -> bool:

@@ -85,7 +85,7 @@ def _trials(lab: Lab, teams: list[tuple[int, ...]]) -> Iterator[tuple[tuple[int,
     # With one stream only a row's first episode tells, so the others should end within it in one
     # run and not in another. A held action ends an episode early, and a see-saw ends it late.
     script, ends = runs.opening(lab), runs.main(lab).endings(lab.traits.autoreset)
-    for kept, period in itertools.product(teams, (1, 2, 3)[: lab.allowance.trials]):
+    for kept, period in itertools.product(teams, (1, 2, 3)):
         stop = next((ending.tick + 1 for ending in ends if ending.row in kept), len(script))
         others = [row for row in lab.rows if row not in kept]
         calls = [

@@ -124,6 +124,6 @@ class RoundingGrows(sim.Pucks):
     limit = 14
 
     def move(self, forces, live):
-        error = np.random.default_rng().uniform(-1e-6, 1e-6, self.num_envs)
+        error = np.random.default_rng().uniform(-4e-5, 4e-5, self.num_envs)
         folded = np.abs((5 * self.position + forces + error) % 2 - 1) - 0.5
         self.position, self.age = np.where(live, folded, self.position), self.age + live
