@@ -15,7 +15,15 @@ from vecspec.spec.closed import limits
 PLAIN = [target for target in EXPECTED if not any(word in target for word in ISOLATED)]
 LEAKS = "reset/nothing-leaks-into-next-episode"
 # One generator for all leaves these without their fault, which is about the rows' own.
-OWN_STREAMS = ("Overlap", "ListGives", "MaskCounts", "ShareADefault", "NextSeed", "TakesAnyLength")
+OWN_STREAMS = (
+    "Overlap",
+    "ListGives",
+    "MaskCounts",
+    "ShareADefault",
+    "NextSeed",
+    "SkipsADraw",
+    "TakesAnyLength",
+)
 SAMPLE = ("ClockSurvivesA", "InSilence", "RareState", "Neighbour", "NoAction", "OneStepOld")
 
 
@@ -119,7 +127,7 @@ MOVED = {
     "UNLIKELY": 1e-300,
     "COINCIDENCE": 1e-12,
     "DISTINCT": 1.01,
-    "RARE_MATCH": 0.5,
+    "RARE_MATCH": 0.9,
     "REDRAWN": 1,
     "MARGIN": -1,
     "JITTER": 0,
