@@ -225,7 +225,7 @@ class DisabledNeverRestarts:
                         tick, ending.row, "the row's count of steps is back at its start"
                     )
         if not ((found := if_possible(beginnings.restarts_unasked, lab)) or counter):
-            ends = [run.at(ending.tick, ending.row).point for ending in runs.endings(lab, run)]
+            ends = [run.at(e.tick, e.row).point for e in runs.endings(lab, run) if e.began == 0]
             require(sum(map(start_region(lab).holds, ends)) <= limits.SELDOM * len(ends), ALIKE)
         return found
 
