@@ -56,7 +56,7 @@ def main() -> int:
         (clock, cpu), *others = (
             map(statistics.median, zip(*one, strict=True)) for one in zip(*rounds, strict=True)
         )
-        ratios = "".join(f", {cpu / theirs:.2f} of the other's {theirs:.1f}" for _, theirs in others)
+        ratios = "".join(f", {cpu / theirs:.2f} of {theirs:.1f}" for _, theirs in others)
         print(f"{target.rpartition(':')[2]:<34}{clock:6.1f} s, CPU {cpu:.1f} s{ratios}")
         slowest = max(slowest, clock)
     return int(slowest >= BUDGET)
