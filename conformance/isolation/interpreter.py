@@ -24,7 +24,14 @@ from vecspec.conformance.isolation import processes
 
 STUCK_THREAD = "vecspec-stuck"
 """The name for a thread that spoils its interpreter if it outlives its job."""
-_SLOW_TO_IMPORT = ("gymnasium", "torch", "tensordict", "torchrl", "stable_baselines3", "tianshou")
+_SLOW_TO_IMPORT = (
+    "gymnasium",
+    "torch",
+    "tensordict",
+    "torchrl.envs",
+    "stable_baselines3",
+    "tianshou.env",
+)
 """Libraries that take a worker seconds to import, and that start no thread when they are."""
 _LEAKED_HANDLES, _LEAKED_BYTES = 200, 2 << 30
 """What jobs may leak before the next one could run out: often 1,024 open files are the limit."""
