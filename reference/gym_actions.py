@@ -90,12 +90,12 @@ class _Stores:
         view = self.tree.view(self.buffers, self.rows, leaf)
         view = view if self.batched else view[0, ...]
         whole, dtype, name = view.shape, leaf.dtype, name_leaf(self.root, leaf.path)
-        store_objects = self._objects(leaf)
+        store_objects, ndarray = self._objects(leaf), np.ndarray
 
         def store_array(value: Any, objects: Objects, rows: list[int] | None = None) -> None:
             where: Any = ... if rows is None else rows
             shape = whole if rows is None else (len(rows), *leaf.shape)
-            if type(value) is np.ndarray and value.dtype == dtype and value.shape == shape:
+            if type(value) is ndarray and value.dtype == dtype and value.shape == shape:
                 view[where] = value
                 return
             if self.batched:

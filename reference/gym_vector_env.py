@@ -46,7 +46,7 @@ _Mode: Any = getattr(gymnasium.vector, "AutoresetMode", None) or enum.Enum(
 # The attributes that belong to one engine, and the constructors, which are seldom picklable.
 _BOUND = frozenset(
     {"_engine", "_rows", "_store_actions", "_read_observations", "_read_rows", "_read_final"}
-    | {"_reward", "_terminated", "_truncated", "env_fns"}
+    | {"_reward", "_terminated", "_truncated", "_minds_endings", "env_fns"}
 )
 
 
@@ -210,11 +210,17 @@ class GymVectorEnv(VectorEnv):
             self._ended[slice(None) if chosen is None else chosen] = False
         return results
 
-    @exclusive
     def step(self, actions: Any) -> Step:
         """Step every row with its action."""
+        return self._engine.turn.take(self._step, actions)
+
+    def _step(self, actions: Any) -> Step:
         self._engine.check_ready()
-        return self._stepped(self._rows.step(self._autoreset, self._stored(actions, None)))
+        objects: Objects = {}
+        self._store_actions(actions, objects, None)
+        if self._ended is not None:
+            _warn_of_ended(self._ended)
+        return self._stepped(self._rows.step(self._autoreset, objects))
 
     @exclusive
     def step_async(self, actions: Any) -> None:
@@ -258,12 +264,8 @@ class GymVectorEnv(VectorEnv):
     def _stored(self, actions: Any, rows: list[int] | None) -> Objects:
         objects: Objects = {}
         self._store_actions(actions, objects, rows)
-        if self._ended is not None and (self._ended if rows is None else self._ended[rows]).any():
-            warnings.warn(
-                "a row is stepped after its episode has ended, which SyncVectorEnv would refuse. "
-                "With autoreset disabled, reset it first: reset(options={'reset_mask': ended})",
-                stacklevel=4,
-            )
+        if self._ended is not None:
+            _warn_of_ended(self._ended if rows is None else self._ended[rows])
         return objects
 
     def _stepped(self, results: list[Extras]) -> Step:
@@ -401,6 +403,15 @@ def _check_async_keywords(worker: object, max_concurrency: Any) -> None:
         )
     if max_concurrency is not None and not (is_whole(max_concurrency) and max_concurrency > 0):
         raise ValueError(f"max_concurrency must be None or 1 or more, not {max_concurrency!r}")
+
+
+def _warn_of_ended(ended: NDArray[np.bool_]) -> None:
+    if 1 in ended.tobytes():
+        warnings.warn(
+            "a row is stepped after its episode has ended, which SyncVectorEnv would refuse. "
+            "With autoreset disabled, reset it first: reset(options={'reset_mask': ended})",
+            stacklevel=2,
+        )
 
 
 def _warn_of_bypass(name: str) -> None:

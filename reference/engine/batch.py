@@ -29,7 +29,7 @@ from vecspec.reference.engine.patience import deadline
 from vecspec.reference.engine.recovery import Recovery
 from vecspec.reference.engine.resources import Resources
 from vecspec.reference.engine.row_ids import checked_count, checked_ids, name_ids
-from vecspec.reference.engine.runner import Runner
+from vecspec.reference.engine.runner import NO_ROW, Runner
 from vecspec.reference.engine.startup import Startup
 from vecspec.reference.engine.turns import Turn
 
@@ -51,7 +51,7 @@ class Engine:
         constructors = checked_constructors(env_fns)
         self._options = options = Options(**settings)
         self.num_rows, self.restarts, self.turn = len(constructors), options.restarts, Turn()
-        self._local = runner_type(0, memoryview(bytearray(8)).cast("q"))
+        self._local = runner_type(0, [NO_ROW])
         self._resources = resources = Resources(self._local, options)
         self._workers = resources.crew.workers
         self._finalizer = weakref.finalize(self, resources.release_quietly)
@@ -173,7 +173,22 @@ class Engine:
         """
         if isinstance(command, str):
             return self._perform(STEP, for_slices(command, args, per_row, self._slices), wait)
-        return self._perform(STEP, [command] * len(self._slices), wait)
+        return self.step_all(command, wait)
+
+    def step_all(self, command: Command, wait: bool) -> list[Any]:
+        """As `step`, by the shortest way. For cheap rows, each further call would show."""
+        if not wait or self._flight.open:
+            return self._perform(STEP, [command] * len(self._slices), wait)
+        self._needs_reset, self._returned = _INTERRUPTED, None
+        try:
+            results = self._lockstep.run(command)
+        except Exception as error:
+            self._note_failure(STEP, error)
+            raise
+        if self._refusal:
+            raise self._refusal()
+        self._needs_reset = None
+        return results
 
     def wait(self, kind: str, timeout: float | None = None) -> list[Any]:
         """Finish a call of that `kind`. After a `WaitTimeout` it can be waited for again."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from vecspec.reference.engine.shipping import dumps
 
@@ -11,7 +12,8 @@ from vecspec.reference.engine.shipping import dumps
 CALL, RESET, STEP = "call", "reset", "step"
 
 
-class Command(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Command:
     """A runner's method with its arguments. One that is `encoded` can go to a worker."""
 
     name: str

@@ -105,9 +105,7 @@ class Crew:
                 worker.end(_EXIT_GRACE if has_closed else seconds)
         finally:
             while self.workers:
-                worker = self.workers.pop()
-                worker.end(grace=0)
-                worker.channel.close()
+                self.workers.pop().release()
         return first_error
 
     @staticmethod

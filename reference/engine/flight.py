@@ -284,7 +284,7 @@ class Flight:
         index = self._streams.index(stream)
         worker, preparations = recovery.replace(index, old)
         self._crew.workers[index] = worker
-        old.channel.close()
+        old.release()
         self._streams[index] = stream = Stream(worker)
         for job in preparations:
             stream.add(job)

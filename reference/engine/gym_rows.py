@@ -50,7 +50,9 @@ class GymRows:
         self.engine = engine
         self.descriptions: list[Description] = self.gather("describe")
         self.observations = Tree.of("observation", [row.structure[0] for row in self.descriptions])
-        self.final_observations = replace(self.observations, name="final_observation")
+        self.final_observations = replace(
+            self.observations, name="final_observation", keeps_ints=True
+        )
         self.actions = Tree.of("action", [row.structure[1] for row in self.descriptions])
         # The latest value of every object leaf of the observations.
         self.objects: Objects = {}
@@ -79,7 +81,7 @@ class GymRows:
         ]
         plan = Plan(self.observations, self.final_observations, self.actions, infos, keep_infos)
         self.buffers = engine.allocate(fields, plan)
-        self._every_row = range(count)
+        self._every_row, self._has_objects = range(count), self.observations.has_objects
         self._losses = _Losses(self) if engine.restarts else None
 
     def gather(self, name: str, *args: Any, per_row: Sequence[Sequence[Any]] = ()) -> list[Any]:
@@ -114,7 +116,6 @@ class GymRows:
         self,
         autoreset: Autoreset,
         action_objects: Objects | None = None,
-        *,
         packed: bool = True,
         held: Collection[int] = (),
         wait: bool = True,
@@ -128,8 +129,8 @@ class GymRows:
                 "step", int(autoreset), packed, held, per_row=per_row, wait=wait
             )
         else:
-            results = self.engine.step(_STEPS[autoreset, packed], wait=wait)
-        if wait and (self._losses or any(results)):
+            results = self.engine.step_all(_STEPS[autoreset, packed], wait)
+        if wait and (self._losses or self._has_objects):
             self._after_step(results, self._every_row)
         return results
 

@@ -88,6 +88,8 @@ class GymRunner(Runner):
         self._objects: Objects = {}
         self._action_objects: Objects = {}
         self._pending: set[int] = set()
+        # The rows whose flags may be set in the buffers. Clearing them is dear for a cheap step.
+        self._flagged = set(rows)
         # What the reset of a rebuilt row returned, until a step delivers it.
         self._first: dict[int, tuple[Any, Any]] = {}
         self._plan, self._keep_infos = plan, plan.keep_infos
@@ -169,7 +171,9 @@ class GymRunner(Runner):
             for objects in action_objects:
                 self._action_objects.update(objects)
         cursor, pending, every_info = self.cursor, self._pending, self._has_numeric_infos
-        self._terminated[:] = self._truncated[:] = self._no_flags
+        if self._flagged:
+            self._terminated[:] = self._truncated[:] = self._no_flags
+            self._flagged.difference_update(self.rows)
         infos: dict[int, Any] = {}
         final_infos: dict[int, Any] = {}
         rewards = []
@@ -177,7 +181,7 @@ class GymRunner(Runner):
             self.rows, self.envs, self._write, self._read_actions()
         ):
             cursor[0] = row
-            if row in held:
+            if held and row in held:
                 rewards.append(0.0)
                 continue
             if pending and row in pending:
@@ -211,6 +215,7 @@ class GymRunner(Runner):
         row, buffers = self.rows.start, self.buffers
         self._objects.clear()
         self.lost.remove(row)
+        self._flagged.add(row)
         buffers["failed"][row] = True
         in_episode = not buffers["between_episodes"][row]
         # If only the reset after an ending failed, that ending stands, as far as it is in buffers.
@@ -247,6 +252,7 @@ class GymRunner(Runner):
         terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")
         if not (terminated or truncated):
             return False
+        self._flagged.add(row)
         self._terminated[row - self.rows.start] = terminated
         self._truncated[row - self.rows.start] = truncated
         return True

@@ -23,6 +23,20 @@ class Lockstep:
         self._first, self._local_due = Command("", ()), False
         self._results: list[Any] = []
 
+    def run(self, command: Command) -> list[Any]:
+        """As `exchange`, where every slice has the same command and the caller waits."""
+        if not self._workers:
+            return [self._resources.run_locally(command)]
+        if self.unanswered:
+            self.settle()
+        self.unanswered = True
+        for worker in self._workers:
+            worker.send(command.encoded)
+        results = [self._resources.run_locally(command)] if self._has_local else []
+        self._crew.collect(command.name, self.seconds, results)
+        self.unanswered = False
+        return results
+
     def exchange(self, kind: str, commands: Sequence[Command], until: float | None) -> list[Any]:
         """Begin `commands`, one for each slice, and wait for their results until `until`.
 
@@ -35,10 +49,8 @@ class Lockstep:
             if self.unanswered:
                 self.settle()
             self.unanswered = True
-            index = int(self._has_local)
-            for worker in self._workers:
-                worker.send(commands[index].encoded)
-                index += 1
+            for worker, command in zip(self._workers, commands[self._has_local :], strict=True):
+                worker.send(command.encoded)
             self._first, self._local_due, self._results = commands[0], self._has_local, []
         if until is None:
             return []

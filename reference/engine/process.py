@@ -110,6 +110,13 @@ class WorkerProcess:
             self._end_simulators()
         return code or 0
 
+    def release(self) -> None:
+        """Kill the process if it still runs, and close what leads to it."""
+        self.end(grace=0)
+        self.channel.close()
+        if close := getattr(self.process, "close", None):  # A fork has pipes of its own.
+            close()
+
     def note_simulators(self) -> None:
         """Remember the processes that the rows have launched, in case they are never closed."""
         import psutil

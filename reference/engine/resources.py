@@ -32,14 +32,13 @@ class Resources:
 
     def run_locally(self, command: Command, row: int = NO_ROW) -> Any:
         """Run a command on the rows in this process, or as `Runner.run_row` on one of them."""
-        name, args, _ = command
-        local = self.local
+        local, name = self.local, command.name
         local.cursor[0] = NO_ROW
         rows = local.rows
         try:
             if row == NO_ROW:
-                return getattr(local, name)(*args)
-            return local.run_row(row, name, args)
+                return getattr(local, name)(*command.args)
+            return local.run_row(row, name, command.args)
         except Exception as error:
             failure = Failure.capture(error, local.cursor[0], local.rows or rows, name)
             raise replace(failure, trace="").as_error() from error

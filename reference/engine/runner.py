@@ -25,7 +25,7 @@ class Runner:
 
     buffers: Buffers
 
-    def __init__(self, first_row: int, cursor: memoryview) -> None:
+    def __init__(self, first_row: int, cursor: memoryview | list[int]) -> None:
         self.rows = range(first_row, first_row)
         self.cursor = cursor
         self.envs: list[Any] = []

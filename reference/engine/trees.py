@@ -44,10 +44,14 @@ class Group:
 
 @dataclass(frozen=True)
 class Tree:
-    """One nested value for each row: a single group if the rows are alike, else a group a row."""
+    """One nested value for each row: a single group if the rows are alike, else a group a row.
+
+    If it `keeps_ints`, a Discrete value that was a Python int is read back from its row as one.
+    """
 
     name: str
     groups: tuple[Group, ...]
+    keeps_ints: bool = False
 
     @classmethod
     def of(cls, name: str, nodes: Sequence[Node]) -> Tree:
@@ -75,7 +79,10 @@ class Tree:
             for leaf in leaves(group.node):
                 if isinstance(leaf, ArrayLeaf):
                     shape = (len(group.rows), *leaf.shape)
-                    yield Field(self.field_name(group, leaf), shape, leaf.dtype, region)
+                    name = self.field_name(group, leaf)
+                    yield Field(name, shape, leaf.dtype, region)
+                    if leaf.scalar and self.keeps_ints:
+                        yield Field((name, int), shape, np.dtype(bool), region)
 
     def view(self, buffers: Buffers, rows: range, leaf: Leaf) -> NDArray[Any]:
         """View one leaf of some rows of one group."""
@@ -84,6 +91,13 @@ class Tree:
 
     def row_view(self, buffers: Buffers, row: int, leaf: Leaf) -> NDArray[Any]:
         return self.view(buffers, range(row, row + 1), leaf)[0, ...]
+
+    def int_mark(self, buffers: Buffers, row: int, leaf: ArrayLeaf) -> NDArray[Any] | None:
+        """View whether one row's leaf was a Python int, if that is kept."""
+        if not (leaf.scalar and self.keeps_ints):
+            return None
+        group = self.group_of(row)
+        return buffers[self.field_name(group, leaf), int][row - group.rows.start, ...]
 
 
 class RowWriter:
@@ -104,7 +118,15 @@ class RowWriter:
             return lambda value: objects.__setitem__(key, snapshot(value))
         view = self._tree.row_view(self._buffers, self._row, node)
         make = {0: _scalar_writer, 1: _vector_writer}.get(view.ndim, _array_writer)
-        return make(view, node, self._root)
+        write = make(view, node, self._root)
+        if (mark := self._tree.int_mark(self._buffers, self._row, node)) is None:
+            return write
+
+        def write_and_mark(value: Any) -> None:
+            write(value)
+            mark[()] = type(value) is int
+
+        return write_and_mark
 
     def _branch(self, branch: Branch) -> Write:
         children = [(key, self._of(child)) for key, child in branch.children.items()]
@@ -197,7 +219,8 @@ def row_reader(tree: Tree, buffers: Buffers, row: int, objects: Objects) -> Call
         if isinstance(leaf, ObjectLeaf):
             return lambda: snapshot(objects[tree.name, row, leaf.path])
         view = tree.row_view(buffers, row, leaf)
-        return (lambda: view[()]) if leaf.scalar else view.copy
+        mark = tree.int_mark(buffers, row, leaf)
+        return (lambda: int(view) if mark else view[()]) if leaf.scalar else view.copy
 
     return assembler(tree.group_of(row).node, reader)
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from functools import partial, wraps
+from functools import wraps
 from threading import RLock, get_ident
 from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+_Argument = TypeVar("_Argument")
+_Result = TypeVar("_Result")
 _PARENT = -1
 
 
@@ -25,10 +27,21 @@ class Turn:
 
     def _make_locks(self) -> None:
         self.lock, self._queue = RLock(), RLock()
-        self.waiting: set[object] = set()
+        self._waiting: set[object] = set()
 
-    def wait_for(self, call: Callable[[], Any]) -> Any:
-        """Make the call when its turn comes. A thread that steps without a pause queues too."""
+    def take(self, call: Callable[[_Argument], _Result], argument: _Argument) -> _Result:
+        """Make a call when its turn comes. One plain argument keeps this cheap."""
+        if self.holder or self._waiting:
+            return self._queue_for(call, argument)
+        with self.lock:
+            try:
+                self.holder = get_ident()
+                return call(argument)
+            finally:
+                self.holder = None
+
+    def _queue_for(self, call: Callable[[_Argument], _Result], argument: _Argument) -> _Result:
+        """While anyone waits all queue, or a thread that steps without a pause would starve it."""
         if self.holder == _PARENT:
             raise RuntimeError(
                 f"this env belongs to the process that built it, and process {os.getpid()} is a "
@@ -41,15 +54,15 @@ class Turn:
             )
         ticket = object()
         try:
-            self.waiting.add(ticket)
+            self._waiting.add(ticket)
             with self._queue, self.lock:
                 try:
                     self.holder = get_ident()
-                    return call()
+                    return call(argument)
                 finally:
                     self.holder = None
         finally:
-            self.waiting.discard(ticket)
+            self._waiting.discard(ticket)
 
     def after_fork(self) -> None:
         self._make_locks()
@@ -64,15 +77,7 @@ def exclusive(method: _Method) -> _Method:
 
     @wraps(method)
     def guarded(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-        turn = self._engine.turn
-        if turn.holder or turn.waiting:
-            return turn.wait_for(partial(method, self, *args, **kwargs))
-        with turn.lock:
-            try:
-                turn.holder = get_ident()
-                return method(self, *args, **kwargs)
-            finally:
-                turn.holder = None
+        return self._engine.turn.take(lambda face: method(face, *args, **kwargs), self)
 
     return cast(_Method, guarded)
 
