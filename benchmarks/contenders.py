@@ -33,7 +33,7 @@ def gym_trial(env: Any, workload: Workload, rows: int, stack: ExitStack) -> Tria
 
 
 def gym_vector_env(
-    workload: Workload, rows: int, stack: ExitStack, num_workers: int | None = None
+    workload: Workload, rows: int, stack: ExitStack, num_workers: Any = "auto"
 ) -> Trial:
     env = reference.GymVectorEnv(
         [workload.make] * rows, autoreset_mode="SameStep", num_workers=num_workers
@@ -99,7 +99,8 @@ def _tensordict_trial(env: Any, workload: Workload, rows: int, stack: ExitStack)
 
 
 def _batched_env(workload: Workload, rows: int, stack: ExitStack) -> Trial:
-    return _tensordict_trial(reference.BatchedEnv([workload.make] * rows), workload, rows, stack)
+    env = reference.BatchedEnv([workload.make] * rows, num_workers="auto")
+    return _tensordict_trial(env, workload, rows, stack)
 
 
 def torchrl_env(name: str, workload: Workload, rows: int) -> Any:

@@ -75,7 +75,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--rows", type=int, default=16)
-    parser.add_argument("--workers", type=int, help="for BatchedEnv; by default it chooses")
+    parser.add_argument("--workers", type=int, help="for BatchedEnv; by default 'auto'")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each contender and round")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
@@ -87,6 +87,7 @@ def main() -> int:
     from vecspec.reference import BatchedEnv
 
     device, rows = torch.device(options.device), options.rows
+    workers = "auto" if options.workers is None else options.workers
     on_gpu = device.type == "cuda"
     if on_gpu and not torch.cuda.is_available():
         print("This benchmark needs a CUDA device, and torch finds none.", file=sys.stderr)
@@ -104,7 +105,7 @@ def main() -> int:
 
     with ExitStack() as stack, torch.no_grad():
         ours, on_host = (
-            stack.enter_context(BatchedEnv([Frames] * rows, num_workers=options.workers, device=to))
+            stack.enter_context(BatchedEnv([Frames] * rows, num_workers=workers, device=to))
             for to in (device, "cpu")
         )
         theirs = stack.enter_context(closing(ParallelEnv(rows, torchrl_row, device=device)))

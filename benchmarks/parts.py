@@ -13,6 +13,7 @@ from typing import Any
 
 from contenders import CONTENDERS, ENVPOOL, GYM_FACE, PEERS, gym_vector_env, torchrl_env
 from footprint import in_fresh_interpreter
+from overlap import slow_policy, slow_resets
 from timing import medians, repeating
 from vecspec import reference
 from vecspec.reference.engine.placement import usable_cores
@@ -47,7 +48,7 @@ def throughput(settings: Settings) -> dict[str, Any]:
 
 
 def placement(settings: Settings) -> dict[str, Any]:
-    """`num_workers=None` beside the explicit choices, from 1 row to 256."""
+    """`num_workers="auto"` beside the explicit choices, from 1 row to 256."""
     cores = usable_cores()
     results: dict[str, Any] = {}
     for workload in settings.workloads:
@@ -59,7 +60,7 @@ def placement(settings: Settings) -> dict[str, Any]:
             with ExitStack() as stack:
                 trials = {
                     str(count): gym_vector_env(workload, rows, stack, count)
-                    for count in (None, 0, *counts)
+                    for count in ("auto", 0, *counts)
                 }
                 rates = medians(trials, settings.rounds, settings.seconds / 4)
             results.setdefault(workload.title, {})[str(rows)] = rates
@@ -71,12 +72,18 @@ def crowding(settings: Settings) -> dict[str, Any]:
     cores = usable_cores()
     with ExitStack() as stack:
         trials = {name: PEERS[name](CARTPOLE, ROWS, stack) for name in PEERS if "Gymnasium" in name}
-        for count in (None, 0, cores, 4 * cores):
+        for count in ("auto", 0, cores, 4 * cores):
             trials[f"num_workers={count}"] = gym_vector_env(CARTPOLE, ROWS, stack, count)
         alone = medians(trials, settings.rounds, settings.seconds / 2)
         neighbour = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while 1: pass"]))
         stack.callback(neighbour.kill)
         return {"alone": alone, "busy": medians(trials, settings.rounds, settings.seconds / 2)}
+
+
+def overlap(settings: Settings) -> dict[str, Any]:
+    """`send` and `recv` beside lockstep. A trial spans several episodes, so there are fewer."""
+    plan = ROWS, max(settings.rounds // 12, 1), 30 * settings.seconds
+    return {"slow resets": slow_resets(*plan), "Breakout, slow policy": slow_policy(*plan)}
 
 
 def step_mdp(settings: Settings) -> dict[str, Any]:
@@ -119,7 +126,7 @@ def collector(settings: Settings) -> dict[str, Any]:
             peer = theirs(torchrl_env(f"{kind}Env", CARTPOLE, ROWS), frames_per_batch=frames)
             stack.callback(peer.shutdown)
             built[f"TorchRL {kind}"] = peer
-        env = stack.enter_context(reference.BatchedEnv([CARTPOLE.make] * ROWS))
+        env = stack.enter_context(reference.BatchedEnv([CARTPOLE.make] * ROWS, num_workers="auto"))
         built["vecspec"] = reference.Collector(env, frames_per_batch=frames)
         trials = {name: repeating(iter(each).__next__, frames) for name, each in built.items()}
         return medians(trials, settings.rounds, settings.seconds)
@@ -150,5 +157,5 @@ def footprint(settings: Settings) -> dict[str, Any]:
 
 PARTS: dict[str, Callable[[Settings], dict[str, Any]]] = {
     part.__name__: part
-    for part in (throughput, placement, crowding, step_mdp, collector, scaling, footprint)
+    for part in (throughput, placement, crowding, overlap, step_mdp, collector, scaling, footprint)
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from contenders import ENVPOOL, GYM_FACE, LIMIT, PEERS, TENSORDICT_FACE, TORCHRL_PEERS
+from overlap import LOCKSTEP, SEND_RECV
 
 Rates = dict[str, float]
 _ABSENT = "not run"
@@ -56,7 +57,7 @@ def _placement(results: dict[str, dict[str, Rates]]) -> str:
     widths = list(dict.fromkeys(rows for by_rows in results.values() for rows in by_rows))
 
     def cell(rates: Rates) -> str:
-        return _over_best(rates, "None", set(rates) - {"None"})
+        return _over_best(rates, "auto", set(rates) - {"auto"})
 
     return _table(
         ["rows", *widths],
@@ -70,6 +71,14 @@ def _placement(results: dict[str, dict[str, Rates]]) -> str:
 def _crowding(results: dict[str, Rates]) -> str:
     columns = {"alone": results["alone"], "beside a busy process": results["busy"]}
     return _rates_table("env steps per second", columns)
+
+
+def _overlap(results: dict[str, Rates]) -> str:
+    rows = [
+        [title, *(f"{rates[way]:,.0f}" for way in rates), _over_best(rates, SEND_RECV, [LOCKSTEP])]
+        for title, rates in results.items()
+    ]
+    return _table(["env steps per second", LOCKSTEP, SEND_RECV, "ratio"], rows)
 
 
 def _against_torchrl(unit: str) -> Callable[[Rates], str]:
@@ -128,6 +137,7 @@ _SECTIONS: dict[str, Callable[[Any], str]] = {
     "throughput": _throughput,
     "placement": _placement,
     "crowding": _crowding,
+    "overlap": _overlap,
     "step_mdp": _against_torchrl("calls per second"),
     "collector": _against_torchrl("frames per second"),
     "scaling": _scaling,
