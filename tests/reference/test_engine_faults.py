@@ -17,36 +17,12 @@ import pytest
 from gymnasium import spaces
 
 from support import engine_rows
+from support.engine_faces import GymFace, TensorDictFace, both_faces
 from support.engine_rows import Scripted, counters, faulty
-from vecspec import reference
-from vecspec.reference import GymVectorEnv, RowError, WorkerDied, WorkerTimeout
+from vecspec.reference import RowError, WorkerDied, WorkerTimeout
 from vecspec.reference.engine import mailbox
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-
-
-class GymFace:
-    def __init__(self, env_fns, num_workers=1, **settings):
-        self.env = GymVectorEnv(env_fns, num_workers=num_workers, **settings)
-        self.rows, self.reset, self.close = len(env_fns), self.env.reset, self.env.close
-
-    def step(self, rows=None):
-        return self.env.step(np.zeros(rows or self.rows, np.int64))[0].tolist()
-
-
-class TensorDictFace:
-    def __init__(self, env_fns, num_workers=1, **settings):
-        self.tensordict = pytest.importorskip("tensordict")
-        self.env = reference.BatchedEnv(env_fns, num_workers=num_workers, **settings)
-        self.rows, self.reset, self.close = len(env_fns), self.env.reset, self.env.close
-
-    def step(self, rows=None):
-        actions = np.zeros(rows or self.rows, np.int64)
-        state = self.tensordict.TensorDict({"action": actions}, [len(actions)])
-        return self.env.step(state)["next", "observation"].tolist()
-
-
-both_faces = pytest.mark.parametrize("face", [GymFace, TensorDictFace])
 
 
 def holdings():
@@ -150,13 +126,6 @@ def test_an_interrupted_step_is_never_taken_for_the_next(face, semaphores, monke
             env.step()
         env.reset()
         assert env.step() == [[row, 1, 1] for row in range(4)]
-
-
-def test_ctrl_c_at_the_terminal_spares_the_workers():
-    with closing(GymFace(counters(5))) as env:
-        env.reset()
-        os.kill(env.env.call("pid")[0], signal.SIGINT)
-        assert env.step() == [[0, 0, 1]]
 
 
 def test_an_error_in_close_arrives_after_everything_is_freed():

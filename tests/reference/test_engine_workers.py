@@ -1,5 +1,6 @@
 """Where rows are placed, and what a worker inherits."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from support.engine_rows import Counter, counters
 from vecspec.reference import GymVectorEnv
 from vecspec.reference.engine import mailbox, placement, startup
 from vecspec.reference.engine.memory import INPUTS, Field, Layout
+from vecspec.reference.engine.options import Options
 
 auto = partial(GymVectorEnv, num_workers="auto")
 SCRIPT = """
@@ -80,6 +82,61 @@ def test_workers_have_one_thread_map_the_chosen_folder_and_outlive_their_starter
         assert env.call("evaluate", partial(os.getenv, "OMP_NUM_THREADS")) == ("1",)
         if sys.platform == "linux":
             assert str(tmp_path) in Path(f"/proc/{env.call('pid')[0]}/maps").read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "in_caller", "workers"),
+    [
+        ({}, 8, 0),
+        ({"num_workers": 0, "timeout": 5, "on_failure": "restart", "daemon": True}, 8, 0),
+        ({"num_workers": "auto", "context": "fork"}, 4, 1),
+        ({"num_workers": "auto", "timeout": 60}, 0, 2),
+        ({"timeout": 60}, 0, 2),
+        ({"on_failure": "restart"}, 0, 2),
+        ({"context": multiprocessing.get_context("fork")}, 0, 2),
+        ({"shared_memory": False}, 0, 2),
+        ({"daemon": False}, 0, 2),
+        ({"max_concurrency": 1}, 0, 1),
+        ({"num_workers": 8, "max_concurrency": 3}, 0, 3),
+    ],
+    ids=str,
+)
+def test_rows_stay_in_the_caller_unless_workers_are_asked_for(
+    settings, in_caller, workers, two_cores, monkeypatch
+):
+    monkeypatch.setattr(Options, "forks", True)  # only to start them quickly
+    with GymVectorEnv(counters(*[5] * 8), **settings) as env:
+        assert (env.call("pid").count(os.getpid()), env.num_workers) == (in_caller, workers)
+
+
+WITHOUT_POSIX = """
+import mmap, os, select, signal, sys
+import gymnasium, numpy, cloudpickle, multiprocessing.reduction, subprocess, tempfile
+for module, names in {
+    os: "fork register_at_fork readv set_blocking sched_getaffinity sched_yield fstatvfs getuid",
+    select: "poll POLLIN POLLOUT",
+    mmap: "MAP_PRIVATE MAP_SHARED MAP_ANONYMOUS PROT_READ PROT_WRITE",
+    signal: "SIGKILL SIGHUP SIGURG SIGUSR1 SIGUSR2 pthread_sigmask siginterrupt",
+}.items():
+    for name in names.split():
+        vars(module).pop(name, None)
+sys.modules.update(dict.fromkeys(["fcntl", "resource", "pwd", "termios"]))
+from vecspec.reference import GymVectorEnv
+env_fns = [type(gymnasium.make("CartPole-v1").unwrapped)] * 8
+os.name = "nt"
+for settings in ({}, {"num_workers": "auto"}, {"num_workers": 0, "on_failure": "restart"}):
+    with GymVectorEnv(env_fns, **settings) as env:
+        env.reset()
+        env.send([0] * 8)
+        print(env.recv()[1].sum(), env.step([0] * 8)[1].sum(), env.num_workers)
+GymVectorEnv(env_fns, num_workers=1)
+"""
+
+
+def test_without_posix_rows_run_in_the_caller_and_workers_are_refused():
+    result = run_python("-c", WITHOUT_POSIX)
+    assert result.stdout == "8.0 8.0 0\n" * 3, result.stderr
+    assert "OSError: workers and buffer_dir need a POSIX system" in result.stderr
 
 
 def test_with_auto_the_caller_steps_the_first_slice(two_cores):

@@ -14,11 +14,13 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
+from support.checks import ROOT
 from support.engine_rows import Counter, Echo, Scripted, counters
 from vecspec.reference import GymVectorEnv, RowError
 
 local = partial(GymVectorEnv, num_workers=0)
 anywhere = pytest.mark.parametrize("num_workers", [0, 2])
+unlike = pytest.mark.filterwarnings("ignore:the rows have unlike spaces")
 needs_modes = pytest.mark.skipif(
     not hasattr(gymnasium.vector, "AutoresetMode"), reason="Gymnasium 1.0 has one mode"
 )
@@ -107,6 +109,7 @@ def test_every_space_crosses_intact_in_both_directions(num_workers):
 
 
 @anywhere
+@unlike
 def test_rows_that_differ_in_structure_come_as_a_tuple_of_rows(num_workers):
     singles = [spaces.Box(0, 1, (2,)), spaces.Dict(a=spaces.Discrete(3), b=spaces.Text(3))]
     with GymVectorEnv([partial(Echo, space) for space in singles], num_workers=num_workers) as env:
@@ -118,6 +121,7 @@ def test_rows_that_differ_in_structure_come_as_a_tuple_of_rows(num_workers):
             env.step(actions[:1])
 
 
+@unlike
 def test_rows_that_differ_only_in_bounds_stay_arrays_and_keep_their_bounds():
     singles = [spaces.Dict(a=spaces.Box(0, n, (1,)), b=spaces.Discrete(n, start=1)) for n in (2, 5)]
     with local([partial(Echo, space) for space in singles]) as env:
@@ -142,6 +146,19 @@ def test_reused_arrays_and_infos_are_taken_before_the_autoreset(num_workers):
     assert_same(result, kept)
 
 
+@needs_modes
+def test_a_discrete_final_observation_has_the_type_that_the_row_gave_it():
+    space = spaces.Tuple([spaces.Discrete(3)] * 2)
+    env_fns = [partial(Scripted, space, observation=(1, np.int64(2)), terminated=True)]
+    finals = []
+    for kind in (local, SyncVectorEnv):
+        with closing(kind(env_fns, autoreset_mode="SameStep")) as env:
+            env.reset()
+            finals.append(env.step(np.zeros(1, int))[4]["final_obs"][0])
+    assert_same(*finals)
+
+
+@pytest.mark.filterwarnings("ignore:.*selects no row")
 def test_a_masked_reset_spares_the_other_rows_and_their_pending_autoreset():
     with local(counters(1, 1, 5)) as env:
         env.reset()
@@ -269,7 +286,12 @@ def test_bad_input_is_refused_and_no_row_advances(call, message):
         ({"env_fns": [dict]}, "row 0 .* not a Gymnasium env"),
         ({"num_workers": -1}, "0 or more"),
         ({"num_workers": 1.5}, "whole number"),
+        ({"num_workers": "all"}, "'auto'"),
         ({"timeout": 0}, "positive"),
+        ({"context": "thread"}, "'fork'"),
+        ({"on_failure": "ignore"}, "'restart'"),
+        ({"max_concurrency": 0}, "1 or more"),
+        ({"worker": print}, "private protocol"),
         ({"autoreset_mode": "later"}, "NextStep"),
         ({"observation_mode": "any"}, "'same'"),
         ({"env_fns": [partial(Counter, threading.Lock())], "num_workers": 1}, "num_workers=0"),
@@ -340,3 +362,58 @@ def test_a_rows_error_keeps_its_class(kind, num_workers):
         with pytest.raises(kind, match=r"row 0.*no level") as caught:
             env.call("fail")
         assert isinstance(caught.value, RowError)
+
+
+@pytest.mark.parametrize(
+    ("mode", "workers", "expected"),
+    [("NextStep", 0, [0, 1, 0]), ("SameStep", 1, [0, 1, 1]), ("Disabled", 0, [0, 0, 3])],
+)
+def test_an_env_that_the_first_release_pickled_goes_on(mode, workers, expected):
+    """Each was pickled on the step that ended row 0's first episode. The file never changes."""
+    stored = pickle.loads((ROOT / "tests/formats/1/gym-vector-envs.pickle").read_bytes())
+    with pickle.loads(stored[mode]) as env:
+        assert (env.num_workers, env.on_failure) == (workers, "raise")
+        env.send([0, 0])
+        assert env.recv()[0].tolist() == [expected, [1, 0, 3]]
+
+
+def boxes(*sizes):
+    return [partial(Scripted, spaces.Box(0, high, (size,))) for size, high in sizes]
+
+
+def step_past_the_end(env_fns):
+    with GymVectorEnv(env_fns, autoreset_mode="Disabled") as env:
+        env.reset()
+        env.step([0])
+        env.step([0])
+
+
+def reset_no_row(env_fns):
+    with GymVectorEnv(env_fns) as env:
+        env.reset()
+        env.reset(options={"reset_mask": np.zeros(1, bool)})
+
+
+@pytest.mark.parametrize(
+    ("env_fns", "use", "message"),
+    [
+        (boxes((1, 1), (1, 2)), GymVectorEnv, "observation_space .*row 1"),
+        (boxes((1, 1), (2, 1)), partial(GymVectorEnv, observation_mode="different"), "row 1"),
+        ([Scripted, partial(Scripted, action_space=spaces.Discrete(3))], GymVectorEnv, "action_sp"),
+        (counters(1), step_past_the_end, "after its episode has ended"),
+        (counters(1), reset_no_row, "selects no row"),
+        (counters(1), lambda env_fns: GymVectorEnv(env_fns).call("reset"), "'reset' on the rows"),
+    ],
+)
+def test_what_gymnasium_would_refuse_gives_a_warning(env_fns, use, message):
+    with pytest.warns(UserWarning, match=message):
+        use(env_fns)
+
+
+@pytest.mark.filterwarnings("error")
+def test_what_gymnasium_accepts_gives_no_warning():
+    GymVectorEnv(boxes((1, 1), (1, 2)), observation_mode="different").close()
+    with GymVectorEnv(counters(1, 9), autoreset_mode="Disabled") as env:
+        env.reset()
+        env.reset(options={"reset_mask": env.step([0, 0])[2]})
+        assert env.step([0, 0])[0].tolist() == [[0, 1, 1], [1, 0, 2]]
