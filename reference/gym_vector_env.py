@@ -23,10 +23,16 @@ from vecspec.reference.engine.crew import BUSY_GRACE
 from vecspec.reference.engine.gym_rows import Exported, GymRows
 from vecspec.reference.engine.gym_runner import Autoreset, Extras, GymRunner
 from vecspec.reference.engine.infos import merge, moved, snapshot
-from vecspec.reference.engine.options import NumWorkers, OnFailure, is_whole
+from vecspec.reference.engine.options import NumWorkers, OnFailure
 from vecspec.reference.engine.trees import Objects, batch_reader, row_reader, rows_reader
 from vecspec.reference.engine.turns import exclusive, reaching
 from vecspec.reference.gym_actions import action_store
+from vecspec.reference.gym_checks import (
+    check_async_keywords,
+    checked_mask,
+    warn_of_bypass,
+    warn_of_ended,
+)
 from vecspec.reference.gym_spaces import (
     ObservationMode,
     batched_space,
@@ -96,7 +102,7 @@ class GymVectorEnv(VectorEnv):
         worker: None = None,
     ) -> None:
         check_observation_mode(observation_mode)
-        _check_async_keywords(worker, max_concurrency)
+        check_async_keywords(worker, max_concurrency)
         self.copy, self.observation_mode, self.on_failure = copy, observation_mode, on_failure
         self.context, self.shared_memory, self.daemon = context, shared_memory, daemon
         self.max_concurrency = max_concurrency
@@ -204,7 +210,7 @@ class GymVectorEnv(VectorEnv):
         chosen = None
         if options is not None and "reset_mask" in options:
             options = dict(options)
-            chosen = _checked_mask(options.pop("reset_mask"), self.num_envs)
+            chosen = checked_mask(options.pop("reset_mask"), self.num_envs)
         results = self._rows.reset(seed, chosen, options, wait=wait)
         if self._ended is not None:
             self._ended[slice(None) if chosen is None else chosen] = False
@@ -219,7 +225,7 @@ class GymVectorEnv(VectorEnv):
         objects: Objects = {}
         self._store_actions(actions, objects, None)
         if self._ended is not None:
-            _warn_of_ended(self._ended)
+            warn_of_ended(self._ended)
         return self._stepped(self._rows.step(self._autoreset, objects))
 
     @exclusive
@@ -265,7 +271,7 @@ class GymVectorEnv(VectorEnv):
         objects: Objects = {}
         self._store_actions(actions, objects, rows)
         if self._ended is not None:
-            _warn_of_ended(self._ended if rows is None else self._ended[rows])
+            warn_of_ended(self._ended if rows is None else self._ended[rows])
         return objects
 
     def _stepped(self, results: list[Extras]) -> Step:
@@ -295,13 +301,13 @@ class GymVectorEnv(VectorEnv):
     @reaching
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Call a method of each row, or read the attribute if it is not callable."""
-        _warn_of_bypass(name)
+        warn_of_bypass(name)
         return tuple(self._rows.gather("call", name, args, kwargs))
 
     @exclusive
     def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
         """Begin a `call`."""
-        _warn_of_bypass(name)
+        warn_of_bypass(name)
         self._engine.run("call", name, tuple(map(snapshot, args)), snapshot(kwargs), wait=False)
 
     @exclusive
@@ -395,52 +401,9 @@ def _merge(results: list[Extras], which: int, num_rows: int) -> Infos:
     return merge(parts, num_rows) if parts else {}
 
 
-def _check_async_keywords(worker: object, max_concurrency: Any) -> None:
-    if worker is not None:
-        raise ValueError(
-            "a custom worker speaks AsyncVectorEnv's private protocol, which these workers do not. "
-            "Put its logic in a wrapper around each row, or choose an autoreset_mode"
-        )
-    if max_concurrency is not None and not (is_whole(max_concurrency) and max_concurrency > 0):
-        raise ValueError(f"max_concurrency must be None or 1 or more, not {max_concurrency!r}")
-
-
-def _warn_of_ended(ended: NDArray[np.bool_]) -> None:
-    if 1 in ended.tobytes():
-        warnings.warn(
-            "a row is stepped after its episode has ended, which SyncVectorEnv would refuse. "
-            "With autoreset disabled, reset it first: reset(options={'reset_mask': ended})",
-            stacklevel=2,
-        )
-
-
-def _warn_of_bypass(name: str) -> None:
-    if name in ("reset", "step", "close"):
-        warnings.warn(
-            f"calling {name!r} on the rows goes behind the batch's back, which AsyncVectorEnv "
-            f"would refuse. Use the env's own {name}()",
-            stacklevel=2,
-        )
-
-
 def _parse_mode(mode: object) -> Any:
     spelling = str(getattr(mode, "value", mode)).lower().replace("_", "").replace("-", "")
     for member in _Mode:
         if member.value.lower() == spelling:
             return member
     raise ValueError(f"autoreset_mode is {mode!r}; use one of {[member.value for member in _Mode]}")
-
-
-def _checked_mask(mask: Any, num_rows: int) -> list[bool]:
-    array = np.asarray(mask)
-    if array.shape != (num_rows,):
-        raise ValueError(
-            f"options['reset_mask'] has shape {array.shape}, but there are {num_rows} rows"
-        )
-    if array.dtype != bool:
-        raise TypeError(f"options['reset_mask'] has dtype {array.dtype}; it must be bool")
-    if not array.any():
-        warnings.warn(
-            "options['reset_mask'] selects no row, which Gymnasium would refuse", stacklevel=2
-        )
-    return list(array.tolist())

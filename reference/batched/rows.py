@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import gymnasium
 
-from vecspec.reference.engine.runner import _attribute
+from vecspec.reference.engine.runner import attribute_of
 
 if TYPE_CHECKING:
     import torch
@@ -110,7 +110,7 @@ def call_if(
     name: str, args: tuple[Any, ...], kwargs: dict[str, Any], env: Any, wanted: bool
 ) -> Any:
     """Call a method of a row, if it is one of those that are wanted."""
-    return _attribute(env, name)(*args, **kwargs) if wanted else None
+    return attribute_of(env, name)(*args, **kwargs) if wanted else None
 
 
 def selects_any(masks: Masks | None) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -117,17 +117,14 @@ class GymRows:
         autoreset: Autoreset,
         action_objects: Objects | None = None,
         packed: bool = True,
-        held: Collection[int] = (),
         wait: bool = True,
     ) -> list[Extras]:
-        """Step all but the `held` rows with the actions in the buffers and in `action_objects`."""
+        """Step with the actions in the buffers and in `action_objects`."""
         if self._losses:
-            self._losses.before_step(self._every_row, autoreset, held)
-        if action_objects or held:
+            self._losses.before_step(self._every_row, autoreset)
+        if action_objects:
             per_row = (_by_row(action_objects, self._every_row),)
-            results = self.engine.step(
-                "step", int(autoreset), packed, held, per_row=per_row, wait=wait
-            )
+            results = self.engine.step("step", int(autoreset), packed, per_row=per_row, wait=wait)
         else:
             results = self.engine.step_all(_STEPS[autoreset, packed], wait)
         if wait and (self._losses or self._has_objects):
@@ -150,7 +147,7 @@ class GymRows:
             self._losses.before_step(rows, autoreset)
         if action_objects:
             per_row = (_by_row(action_objects, rows),)
-            self.engine.send(rows, "step", int(autoreset), True, (), per_row=per_row)
+            self.engine.send(rows, "step", int(autoreset), True, per_row=per_row)
         else:
             self.engine.send(rows, _STEPS[autoreset, True])
 
@@ -212,15 +209,10 @@ class _Losses:
     def note_reset(self, rows: list[int]) -> None:
         self._between[rows] = False
 
-    def before_step(
-        self, rows: Iterable[int], autoreset: Autoreset, held: Collection[int] = ()
-    ) -> None:
+    def before_step(self, rows: Iterable[int], autoreset: Autoreset) -> None:
         for row in rows:
             self._failed[row], self._final_rewards[row] = False, math.nan
-            if row in held:
-                self._last.pop(row, None)
-            else:
-                self._last[row] = self._read[row](), autoreset is Autoreset.SAME_STEP
+            self._last[row] = self._read[row](), autoreset is Autoreset.SAME_STEP
 
     def after_step(self, rows: Iterable[int]) -> None:
         for row in rows:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import math
 import struct
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -22,7 +22,7 @@ from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reade
 # The infos, the final infos and the object leaves of one slice. None stands for three empties.
 # Infos that were asked for unpacked are `{row: info}`.
 Extras = tuple[Packed, Packed, Objects] | None
-FAILED_INFO = {"row_failed": True}
+_FAILED_INFO = {"row_failed": True}
 _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 
 
@@ -93,7 +93,7 @@ class GymRunner(Runner):
         # What the reset of a rebuilt row returned, until a step delivers it.
         self._first: dict[int, tuple[Any, Any]] = {}
         self._plan, self._keep_infos = plan, plan.keep_infos
-        self._final_rewards = buffers["final_reward"].data
+        self._final_rewards: Any = buffers["final_reward"].data
         self._view_rows()
         self._write, self._write_final = (
             [RowWriter(tree, buffers, row, self._objects, "observation").build() for row in rows]
@@ -150,19 +150,12 @@ class GymRunner(Runner):
                 self._first.pop(row, None)
                 if row in self.lost:
                     self.lost.remove(row)
-                    info = {**info, **FAILED_INFO}
+                    info = {**info, **_FAILED_INFO}
                 self._note(infos, "info", row, info)
         return self._extras(infos, {}, packed)
 
-    def step(
-        self,
-        autoreset: int,
-        packed: bool,
-        held: Container[int] = (),
-        action_objects: Sequence[Objects] = (),
-    ) -> Extras:
-        """Step every row but those that are `held`, whose observations stay as they are."""
-        if self.lost and self.rows.start in self.lost and self.rows.start not in held:
+    def step(self, autoreset: int, packed: bool, action_objects: Sequence[Objects] = ()) -> Extras:
+        if self.lost and self.rows.start in self.lost:
             return self._report_loss(autoreset, packed)
         if self._objects:  # left by another row that failed half way
             self._objects.clear()
@@ -181,12 +174,10 @@ class GymRunner(Runner):
             self.rows, self.envs, self._write, self._read_actions()
         ):
             cursor[0] = row
-            if held and row in held:
-                rewards.append(0.0)
-                continue
             if pending and row in pending:
                 pending.remove(row)
-                (observation, info), reward = self._first.pop(row, None) or _pair(env.reset()), 0.0
+                first = self._first.pop(row) if row in self._first else _pair(env.reset())
+                (observation, info), reward = first, 0.0
             else:
                 observation, reward, terminated, truncated, info = env.step(action)
                 if type(reward) not in _NUMBERS:
@@ -226,15 +217,15 @@ class GymRunner(Runner):
         self._store_rewards(reward)
         infos: dict[int, Any] = {}
         final_infos: dict[int, Any] = {}
-        info = {}
+        info: dict[str, Any] = {}
         if in_episode and autoreset != _SAME_STEP:
             self._pending.add(row)
         else:
             observation, info = self._first.pop(row)
             self._write[0](observation)
             if in_episode:
-                self._note(final_infos, "final_info", row, FAILED_INFO)
-        self._note(infos, "info", row, {**info, **FAILED_INFO})
+                self._note(final_infos, "final_info", row, _FAILED_INFO)
+        self._note(infos, "info", row, {**info, **_FAILED_INFO})
         return self._extras(infos, final_infos, packed)
 
     def export(self) -> list[tuple[Any, bool]]:

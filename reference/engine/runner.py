@@ -102,13 +102,13 @@ class Runner:
         """Call a method of each row, or read the attribute if it is not callable."""
         results = []
         for _, env in self.each():
-            found = _attribute(env, name)
+            found = attribute_of(env, name)
             results.append(found(*args, **kwargs) if callable(found) else found)
         return results
 
     def get_attr(self, name: str) -> list[Any]:
         """Read an attribute of each row, without calling it."""
-        return [_attribute(env, name) for _, env in self.each()]
+        return [attribute_of(env, name) for _, env in self.each()]
 
     def look_up(self, name: str) -> list[tuple[bool, Any]]:
         """Whether each row's attribute is a method, and else its value."""
@@ -145,7 +145,7 @@ def _set_attribute(env: Any, name: str, value: Any) -> None:
         setattr(env, name, value)
 
 
-def _attribute(env: Any, name: str) -> Any:
+def attribute_of(env: Any, name: str) -> Any:
     # Asked of the type, since a TorchRL wrapper forwards unknown names to the env inside it.
     wrapped = hasattr(type(env), "get_wrapper_attr")
     return env.get_wrapper_attr(name) if wrapped else getattr(env, name)

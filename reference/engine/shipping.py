@@ -14,7 +14,7 @@ from multiprocessing import context
 from multiprocessing.reduction import ForkingPickler
 from os.path import samefile
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import gymnasium
@@ -30,7 +30,7 @@ def dumps(value: Any, *, share: bool = False) -> bytes:
     spawning = context.get_spawning_popen()
     try:
         if share:
-            context.set_spawning_popen(_Handles)
+            context.set_spawning_popen(cast(Any, _Handles))
         pickler.dump(value)
     finally:
         context.set_spawning_popen(spawning)
