@@ -20,7 +20,7 @@ from vecspec.reference.engine.memory import SharedFile, round_up
 from vecspec.reference.engine.options import Options
 from vecspec.reference.engine.process import Process, WorkerProcess
 from vecspec.reference.engine.runner import Runner
-from vecspec.reference.engine.shipping import dumps, export_registry
+from vecspec.reference.engine.shipping import dumps, export_registry, share_env_creators
 
 _PROGRAM = (
     "import sys; numbers = map(int, sys.argv[1].split()); sys.path[:] = sys.argv[2:]; "
@@ -47,6 +47,7 @@ class Launcher:
 
     def briefings(self, slices: Sequence[range]) -> list[bytes]:
         """The request that gives each fresh interpreter its rows. Forks need none."""
+        share_env_creators()
         if self._options.forks:
             return []
         authkey = bytes(multiprocessing.current_process().authkey)

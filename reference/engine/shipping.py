@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import gc
 import io
 import pickle
 import sys
@@ -37,6 +38,26 @@ def dumps(value: Any, *, share: bool = False) -> bytes:
         for module in pickler.sent_by_value:
             cloudpickle.unregister_pickle_by_value(module)
     return stream.getvalue()
+
+
+def share_env_creators() -> None:
+    """Move the state of TorchRL's `EnvCreator`s, such as running statistics, to shared memory.
+
+    TorchRL leaves that to the pickler of `multiprocessing`, which moves every tensor that it meets.
+    A fork meets none, and a constructor may reach a creator in any way, so they are searched for.
+    """
+    kind = getattr(sys.modules.get("torchrl.envs"), "EnvCreator", None)
+    for found in gc.get_objects() if kind else ():
+        if kind in type(found).__mro__ and getattr(found, "_share_memory", False):
+            _share(vars(found).get("_transform_state_dict"))
+
+
+def _share(state: Any) -> None:
+    if isinstance(state, dict):
+        for item in state.values():
+            _share(item)
+    elif hasattr(state, "share_memory_") and not (state.is_shared() or state.is_meta):
+        state.share_memory_()
 
 
 class _Handles:

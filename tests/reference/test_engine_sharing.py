@@ -149,11 +149,8 @@ def test_shared_tensors_and_an_env_creator_stay_shared(context):
         env.sums = lambda: [float(it.sum()) for it in (weights, weights[2:], own, env.later)]
         return env
 
-    in_caller = creator()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("vecspec.reference.engine.options.Options.forks", context == "fork")
-        batch = reference.BatchedEnv([make] * 2, num_workers=1)
-    with batch:
+    with reference.BatchedEnv([make] * 2, num_workers=1, context=context) as batch:
+        in_caller = creator()
         batch.set_attr("later", later.share_memory_())
         for tensor in (weights, later, own):
             tensor += 1
