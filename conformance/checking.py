@@ -50,7 +50,7 @@ def check_all(
         with closing(runner.host):
             runner.survey()  # a target that cannot be checked gets its one message and no other
             if not console.is_terminal and not runner.host.cut_short:
-                console.print(f"{name}: checking {len(selected)} of the clauses")
+                console.print(f"{name}: checking {len(runner.selected)} of the clauses")
             report = runner.report()
         progress.update(task, completed=len(selected), label=tally(report.results))
 

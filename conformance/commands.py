@@ -27,7 +27,7 @@ from vecspec.conformance.results import SubjectReport
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import Target, builtin_groups, resolve
 from vecspec.spec.bench import Settings
-from vecspec.spec.traits import Traits, meanings, spell
+from vecspec.spec.traits import LOOP_DEFAULTS, Traits, describes, meanings, spell
 from vecspec.spec.verdicts import Verdict
 
 
@@ -124,14 +124,15 @@ def describe_command(arguments: Namespace) -> int:
 
 def _dialect(report: SubjectReport) -> str:
     profile, table = report.profile, [("trait", "value", "source")]
+    defaults = LOOP_DEFAULTS if profile.traits.loop else Traits()
     for name in meanings():
         real, declared = getattr(profile.traits, name), getattr(profile.declared, name)
         source = "found by running it" if declared is None else "declared"
-        if declared is not None and declared == getattr(Traits(), name):
+        if declared is not None and declared == getattr(defaults, name):
             source = "the default"
         if declared not in (None, real):
             source = f"found by running it; it declares {spell(declared)}"
-        if real is not None:
+        if real is not None and describes(profile.traits, name):
             table.append((name, spell(real) or "nothing", source))
     libraries = ", ".join(f"{name} {version}" for name, version in profile.libraries)
     notes = [*report.notes, *["It accepts a mask and ignores it."] * profile.ignores_mask]

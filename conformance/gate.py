@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vecspec.conformance.known_failures import KnownFailure
 from vecspec.conformance.results import Result, SubjectReport
+from vecspec.spec.clause import clauses
 from vecspec.spec.verdicts import Verdict
 
 EXERCISED = (Verdict.PASS, Verdict.FAIL)
@@ -21,6 +22,10 @@ class Gate:
 
     def entries(self, subject: str, clause: str) -> list[KnownFailure]:
         return [entry for entry in self.known if entry.clause == clause and entry.covers(subject)]
+
+    def required_of(self, loop: bool) -> Sequence[str]:
+        """A substring may match clauses on both envs and loops. Each kind then owes its own."""
+        return [id for id in self.required if clauses()[id].for_loops == loop] or self.required
 
     def annotate(self, report: SubjectReport) -> None:
         for result in (*report.results, *report.outside):
@@ -48,8 +53,9 @@ class Gate:
                 yield problem
 
     def _unmet(self, reports: Sequence[SubjectReport]) -> Iterator[str]:
+        loops = {report.target.group: report.profile.traits.loop for report in reports}
         for group, results in _by_target(reports).items():
-            for clause in self.required:
+            for clause in self.required_of(loops[group]):
                 verdicts = {result.verdict for result in results if result.id == clause}
                 if problem := not_passed(clause, group, verdicts):
                     yield problem
@@ -87,7 +93,7 @@ def not_passed(clause: str, target: str, verdicts: set[Verdict]) -> str | None:
     """A target's other configurations may lack the trait, as long as one has it and passes."""
     if verdicts - {Verdict.UNSUPPORTED} == {Verdict.PASS}:
         return None
-    seen = ", ".join(sorted(verdicts - {Verdict.PASS}))
+    seen = ", ".join(sorted(verdicts - {Verdict.PASS})) or Verdict.UNSUPPORTED
     return f"{target}: the required clause {clause} did not pass ({seen})."
 
 

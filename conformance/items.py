@@ -16,6 +16,7 @@ from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.gate import Gate, no_longer_fails, not_passed
 from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.known_failures import read_known_failures
+from vecspec.conformance.loop_targets import is_loop, names_a_loop
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.plugin import ATTRIBUTE, pack
 from vecspec.conformance.reports.reproduction import write_reproductions
@@ -80,14 +81,17 @@ def clause_tests(
         known = read_known_failures(beside if beside.exists() else Path(known_failures))
     wanted = [require] if isinstance(require, str) else require
     required = [c.id for c in options.clauses(*wanted, option="require")] if wanted else []
+    gate = Gate(known, strict, required)
 
     subjects: list[Target] = []
+    loops: dict[str, bool | None] = {}
     for index, target in enumerate(targets):
         if not isinstance(target, str):
             name = getattr(target, "__name__", "").strip("<>") or type(target).__name__
             name += f"-{index}" * any(name == subject.name for subject in subjects)
             # Another process finds the function through the test, so that a lambda works too.
             subjects.append(Target(name, f"{test_file}:{{test}}.targets.{index}", name))
+            loops[name] = is_loop(target)
         elif ":" in target:
             subjects += [replace(t, name=target, group=target) for t in resolve(nearby(target))[0]]
         else:
@@ -95,8 +99,14 @@ def clause_tests(
             subjects += present
             for note in left_out:
                 warnings.warn(note, stacklevel=2)
-    suite = _Suite(subjects, options, Gate(known, strict, required))
-    pairs = [(subject, item) for subject in subjects for item in options.clauses()]
+    suite = _Suite(subjects, options, gate)
+    pairs = []
+    for subject in subjects:
+        loop = loops[subject.name] if subject.name in loops else names_a_loop(subject.location)
+        owed = gate.required_of(bool(loop))
+        items = [c for c in options.clauses() if loop in (None, c.for_loops) or c.id in owed]
+        # Where the edition has no clause for it, one item remains to say so.
+        pairs += [(subject, item) for item in items or options.clauses()[:1]]
 
     def test(
         subject: Target, clause: Clause, request: pytest.FixtureRequest, tmp_path_factory: Any
@@ -123,6 +133,9 @@ class _Suite:
 
         try:
             runner = self._runner(subject, request, scratch)
+            required = item.id in self._gate.required_of(runner.profile.traits.loop)
+            if item not in runner.selected and not required:
+                pytest.skip("for another kind of subject")
             report = runner.report([item])
             (result,) = report.results
             self._gate.annotate(report)
@@ -135,7 +148,7 @@ class _Suite:
                 for entry in self._gate.entries(subject.name, item.id)
                 if result.verdict is Verdict.PASS
             ]
-            if item.id in self._gate.required and result.verdict is not Verdict.PASS:
+            if required and result.verdict is not Verdict.PASS:
                 family = [one for one in self._subjects if one.group == subject.group]
                 problems.append(not_passed(item.id, subject.group, verdicts(family)))
         except CannotCheck as error:

@@ -19,6 +19,7 @@ import cloudpickle
 
 from vecspec.conformance.driving.rig import subject_traceback
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.loop_targets import LOOP_PARAMETERS, is_loop
 from vecspec.conformance.registry import registry
 from vecspec.conformance.targets import is_file_name
 from vecspec.spec import Subject
@@ -35,14 +36,22 @@ class LoadedSource:
     takes_device: bool
     defaults: Mapping[str, Any] = field(default_factory=dict)
     device: str = "cpu"
+    traits: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_loop(self) -> bool:
+        return is_loop(self.make)
 
     def build(self, rows: Any, **keywords: Any) -> Subject:
+        return registry().adapt(self.call(rows, **keywords))
+
+    def call(self, rows: Any, **keywords: Any) -> Any:
         if self.takes_device and "device" not in keywords and self._needs_device():
             keywords["device"] = self.device
         parameter = inspect.signature(self.make).parameters[self.takes]
         if parameter.kind is parameter.KEYWORD_ONLY:
-            return registry().adapt(self.make(**{self.takes: rows}, **keywords))
-        return registry().adapt(self.make(rows, **keywords))
+            return self.make(**{self.takes: rows}, **keywords)
+        return self.make(rows, **keywords)
 
     def load(self, name: str) -> Any:
         return load_object(name)
@@ -54,7 +63,7 @@ class LoadedSource:
 
 def load_source(location: str, device: str) -> LoadedSource:
     if ":" in location:
-        make, defaults = load_object(location), {}
+        make, defaults, traits = load_object(location), {}, {}
         offered = getattr(make, "configurations", None) if hasattr(make, "serves") else None
         if offered and _first_parameter(make) not in FIRST_PARAMETERS:
             if len(offered) > 1:
@@ -70,10 +79,11 @@ def load_source(location: str, device: str) -> LoadedSource:
         if configuration is None or registry().lacking(location):
             raise CannotCheck(registry().lacking(location) if configuration else "it is not known")
         make, defaults = configuration.make, dict(configuration.settings)
+        traits = dict(configuration.traits)
         for module in configuration.requires:  # once, here, and not under the deadline of a call
             with suppress(Exception):  # building the subject will say what is wrong
                 importlib.import_module(module)
-    return LoadedSource(make, *_read_signature(make, location), defaults, device)
+    return LoadedSource(make, *_read_signature(make, location), defaults, device, traits)
 
 
 def _adapted(adapter: Any, make: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,7 +102,8 @@ def _read_signature(make: Any, location: str) -> tuple[str, bool]:
     name = location.rpartition(":")[2]
     advice = (
         "Write `def make(env_fns)` for an env that batches other envs, `def make(td_env_fns)` if "
-        "those are TensorDict envs, or `def make(num_envs)` for a closed simulator"
+        "those are TensorDict envs, or `def make(num_envs)` for a closed simulator. A training "
+        "loop is `def collect(envs, value, steps)`, or takes `env_fns` in place of `envs`"
     )
     if not callable(make):
         raise CannotCheck(f"{name} is of type {type(make).__name__}, not a function. {advice}")
@@ -102,14 +113,18 @@ def _read_signature(make: Any, location: str) -> tuple[str, bool]:
         raise CannotCheck(f"the signature of {name} cannot be read. {advice}") from None
     parameters = list(signature.parameters.values())
     first = parameters[0] if parameters else None
-    if first is None or first.name not in FIRST_PARAMETERS or first.kind is first.VAR_POSITIONAL:
+    firsts, others = (
+        (("envs", "env_fns"), LOOP_PARAMETERS) if is_loop(make) else (FIRST_PARAMETERS, ())
+    )
+    if first is None or first.name not in firsts or first.kind is first.VAR_POSITIONAL:
         raise CannotCheck(f"{name}{signature} has the wrong signature. {advice}")
     for other in parameters[1:]:
         variable = other.kind in (other.VAR_POSITIONAL, other.VAR_KEYWORD)
-        if other.default is other.empty and not variable and other.name != "device":
+        if other.default is other.empty and not variable and other.name not in (*others, "device"):
             raise CannotCheck(
-                f"{name}{signature} has the wrong signature: the kit passes only {first.name} and "
-                f"device, so the parameter {other.name} needs a default"
+                f"{name}{signature} has the wrong signature: the kit passes only "
+                f"{', '.join((first.name, *others))} and device, so the parameter "
+                f"{other.name} needs a default"
             )
     return first.name, "device" in signature.parameters
 

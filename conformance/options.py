@@ -63,7 +63,8 @@ class Options:
         for text in substrings:
             if not any(text in item.id for item in every):
                 raise CannotCheck(
-                    f"{option} {text!r} matches no clause; `vecspec explain` lists them"
+                    f"{option} {text!r} matches no clause of edition {self.edition}; "
+                    "`vecspec explain` lists them"
                 )
         return [item for item in every if not substrings or any(t in item.id for t in substrings)]
 

@@ -63,7 +63,7 @@ class _Collector:
         parts = [(test, pickle.loads(base64.b64decode(text))) for test, text in self._packed]
         self._reports = merged(parts)
         # Items that were all skipped must not look like a pass, unless the user picked just those.
-        whole = [r for r in self._reports if len(r.results) == len(r.options.clauses())]
+        whole = [r for r in self._reports if r.is_whole]
         self._obstacles = [*deaths(self._reports), *obstacles(whole)]
         if self._obstacles and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import PackageNotFoundError, entry_points, version
+from importlib.metadata import PackageNotFoundError, entry_points, packages_distributions, version
 from typing import Any
 
 from vecspec.conformance.errors import CannotCheck
@@ -48,6 +48,7 @@ class Registry:
     def versions_in_use(self) -> tuple[tuple[str, str], ...]:
         """The version of each served library that this process has imported."""
         served = {name.partition(".")[0] for adapter in self.adapters for name in adapter.serves}
+        served |= {name for adapter in self.adapters for name in getattr(adapter, "libraries", ())}
         loaded = sorted(served & sys.modules.keys())
         return tuple((name, found) for name in loaded if (found := _version(name)))
 
@@ -68,7 +69,7 @@ class Registry:
 def _version(module: str) -> str | None:
     with suppress(PackageNotFoundError):
         return version(module)
-    return None
+    return next(map(version, packages_distributions().get(module, ())), None)
 
 
 def _names(dotted: str, cls: type) -> bool:

@@ -50,6 +50,12 @@ class SubjectReport:
     outside: list[Result] = field(default_factory=list)
     """Failures outside the selection: hangs, crashes, and faults that block a selected clause."""
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has a result for every clause about its kind of subject."""
+        every = self.options.clauses()
+        return len(self.results) == sum(one.for_loops == self.profile.traits.loop for one in every)
+
 
 def merged(parts: Iterable[tuple[str, SubjectReport]]) -> list[SubjectReport]:
     """Join the partial reports that share a key and a subject, in the specification's order."""

@@ -53,12 +53,17 @@ class Runner:
         selected: Sequence[Clause],
         store: Store | None = None,
     ) -> None:
-        self.target, self.options, self.selected = target, options, selected
+        self.target, self.options, self._asked = target, options, selected
         self.host = Host(target, options)
         self.progress: Callable[[str], None] = lambda label: None
         self._store = store or Store()
         self._clauses = clauses(options.edition)
         self._deaths: Counter[str] = Counter()
+
+    @property
+    def selected(self) -> list[Clause]:
+        """Those of the clauses that were asked for which are about this kind of subject."""
+        return [item for item in self._asked if item.for_loops == self.profile.traits.loop]
 
     def report(self, items: Sequence[Clause] | None = None) -> SubjectReport:
         """The report on some of the selected clauses, or on all."""

@@ -35,7 +35,19 @@ class Source(Protocol):
     @property
     def takes_device(self) -> bool: ...
 
-    def build(self, rows: Any, **keywords: Any) -> Subject: ...
+    @property
+    def is_loop(self) -> bool:
+        """Then it `takes` either `envs` or `env_fns`."""
+
+    @property
+    def traits(self) -> Mapping[str, Any]:
+        """What a built-in loop declares."""
+
+    def call(self, rows: Any, **keywords: Any) -> Any:
+        """What the user's function returns."""
+
+    def build(self, rows: Any, **keywords: Any) -> Subject:
+        """The same, behind its adapter."""
 
     def load(self, name: str) -> Any:
         """The object that `FILE.py:NAME` or `package.module:NAME` names."""

@@ -7,6 +7,8 @@ check of it, each in one of three forms:
   from whatever program, are reported under this clause.
 - `@driven`: a function that drives instances through a `Bench`.
 - `@closed`: a relation between the recordings of a `Lab`, for a subject that takes no probes.
+
+A training loop is reviewed once for all clauses, and each names its aspect of that with `reviewed`.
 """
 
 from __future__ import annotations
@@ -24,8 +26,17 @@ from vecspec.spec.program import Program
 from vecspec.spec.traits import Traits
 from vecspec.spec.verdicts import Basis, Unsupported
 
-EDITION = 1
-CONTRACTS = ("reset", "nested-keys", "heterogeneous", "device", "seeding", "ownership", "lifecycle")
+EDITION = 2
+CONTRACTS = (
+    "reset",
+    "nested-keys",
+    "heterogeneous",
+    "device",
+    "seeding",
+    "ownership",
+    "lifecycle",
+    "loop",
+)
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -48,9 +59,10 @@ class Need:
     """Only the clause's checks on probes need it."""
 
 
-ON_PROBES = Need("subjects that take probes", lambda t: not t.closed)
-ON_RECORDINGS = Need("closed subjects", lambda t: t.closed or t.changes_values)
+ON_PROBES = Need("subjects that take probes", lambda t: not (t.closed or t.loop))
+ON_RECORDINGS = Need("closed subjects", lambda t: not t.loop and (t.closed or t.changes_values))
 ON_BATCHES = Need("every batched env", lambda t: ON_PROBES.met(t) or t.closed)
+ON_LOOPS = Need("training loops", lambda t: t.loop)
 
 
 @dataclass(frozen=True)
@@ -115,6 +127,11 @@ class Clause:
     @property
     def contract(self) -> str:
         return self.id.partition("/")[0]
+
+    @property
+    def for_loops(self) -> bool:
+        """A report on an env leaves these clauses out, and one on a loop all others."""
+        return any(check.serves is ON_LOOPS for check in self.checks)
 
     def in_edition(self, edition: int) -> Clause:
         """The clause as that edition has it."""

@@ -131,6 +131,10 @@ class Traits:
     )
     tensors: bool = _trait(False, "Results are torch tensors.")
     closed: bool = _trait(False, "The subject is checked by relations between runs, not by probes.")
+    loop: bool = _trait(False, "The subject is a training loop. Its parameters say so.")
+    box_actions: bool = _trait(
+        False, "A training loop gets Box actions, in place of Discrete ones."
+    )
     wrapper: bool = _trait(False, "The subject wraps a vector env, and may change its values.")
     changes_observations: bool | None = _trait(None, "Observations are changed on purpose.")
     changes_rewards: bool | None = _trait(None, "Rewards are changed on purpose.")
@@ -168,6 +172,16 @@ def _plain(value: Any) -> Any:
     if isinstance(value, StrEnum):
         return value.value
     return list(value) if isinstance(value, tuple) else value
+
+
+LOOP_DEFAULTS = Traits(loop=True, autoreset=Autoreset.NEXT_STEP, lends_buffers=True)
+"""The env that a training loop is given, unless it declares another."""
+
+
+def describes(traits: Traits, name: str) -> bool:
+    """Whether a trait says anything about this kind of subject."""
+    of_loops, shared = ("loop", "box_actions"), ("autoreset", "lends_buffers", "changes_rewards")
+    return name in shared or (name in of_loops) == traits.loop
 
 
 def meanings() -> dict[str, str]:

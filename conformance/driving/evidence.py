@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from vecspec.conformance.driving.bench import Bench, Failed
+from vecspec.conformance.driving.loop import summarise
 from vecspec.conformance.driving.rig import Rig, subject_traceback
-from vecspec.spec.clause import ON_BATCHES, ON_PROBES, ON_RECORDINGS, Check, Clause, Need
+from vecspec.spec.clause import ON_BATCHES, ON_LOOPS, ON_PROBES, ON_RECORDINGS, Check, Clause, Need
 from vecspec.spec.verdicts import Basis, Divergence, Finding, Skip, SubjectRaised, Verdict
 
 
@@ -42,10 +43,19 @@ def _on_recordings(item: Clause, check: Check, bench: Bench) -> None:
     bench.require(found is None, told.message, told.row)
 
 
+def _on_loops(item: Clause, check: Check, bench: Bench) -> None:
+    assert check.function
+    bench.required = True
+    if finding := check.function(summarise(bench.rig)):
+        bench.findings.append(finding)
+        raise Failed
+
+
 _DRIVERS: dict[Need, Callable[[Clause, Check, Bench], None]] = {
     ON_PROBES: _on_the_bench,
     ON_BATCHES: _on_the_bench,
     ON_RECORDINGS: _on_recordings,
+    ON_LOOPS: _on_loops,
 }
 """How a check is run, for each kind of subject."""
 

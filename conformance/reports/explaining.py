@@ -16,11 +16,21 @@ from vecspec.conformance.reports.text import aligned
 from vecspec.spec import Autoreset, Flags, Seeding, Traits
 from vecspec.spec.bench import Profile
 from vecspec.spec.clause import ON_BATCHES, Clause, clauses
+from vecspec.spec.loop.summary import Reviewed
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Overwrite, Program
 from vecspec.spec.traits import spell
 
 _EXAMPLE_CALLS = 9
+_LOOP_EXAMPLE = """Example of right entries:
+
+  step        next observation  terminated  target
+  goes on     the returned one  false       reward + gamma * (its value, mixed with the next target)
+  ends batch  the returned one  false       reward + gamma * its value
+  truncated   the final one     false       reward + gamma * its value
+  terminated  the final one     true        reward
+  both        the final one     true        reward
+  restart     no entry, or one that is not valid"""
 
 
 def explain(text: str | None) -> str:
@@ -61,6 +71,9 @@ def _witness(item: Clause) -> tuple[Traits, Program] | None:
 
 
 def _example(item: Clause) -> str:
+    if isinstance(check := item.checks[0].function, Reviewed):
+        keys = " or ".join(map(repr, check.keys or ["observations"]))
+        return f"It is judged from {keys} in what the loop returns. {_LOOP_EXAMPLE}"
     witness = _witness(item)
     if witness is None:
         return f"Example, as the kit checks it:\n\n{textwrap.indent(_source(item), '  ')}"

@@ -51,7 +51,8 @@ A batched env is a list of sub-envs that never look at each other. Each call is 
 
 The kit hands a subject *probes*: sub-envs whose every value says which row, episode and step it
 came from. So it knows what each call must return. A closed simulator takes no probes, and is
-checked by [relations between its runs](closed-subjects.md).
+checked by [relations between its runs](closed-subjects.md). A
+[training loop](loop-checks.md) is run on probes, and judged by the `loop` contract alone.
 
 ## Blame
 

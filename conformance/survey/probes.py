@@ -21,6 +21,7 @@ from vecspec.conformance.survey.changes import (
     note_on_changes,
 )
 from vecspec.conformance.survey.closed import survey_closed
+from vecspec.conformance.survey.loop import survey_loop
 from vecspec.conformance.survey.tools import cannot_build, learn, settled, try_calls
 from vecspec.spec import Autoreset, Rows, Seeding, Traits
 from vecspec.spec.bench import Profile
@@ -49,6 +50,9 @@ def survey(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
 
 
 def _profiles(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
+    if rig.source.is_loop or overrides.get("loop"):
+        yield from survey_loop(rig, overrides)
+        return
     if rig.source.takes == "num_envs":
         yield from survey_closed(rig, overrides)
         return

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -96,16 +95,12 @@ def test_a_check_that_exercises_nothing_exits_2(vecspec, write):
     assert status == 2 and "no clause was exercised" in output
 
 
-def test_an_edition_leaves_out_the_clauses_that_came_later(vecspec, write, monkeypatch):
-    later = "lifecycle/wrong-length-seeds-are-refused"
-    monkeypatch.setattr("vecspec.conformance.options.EDITION", 2)
-    monkeypatch.setitem(clauses(), later, replace(clauses()[later], edition=2))
-    write(PLAIN)
-    for edition, included in ((1, False), (2, True)):
-        vecspec(
-            "check", "mine.py:make", "-k", "wrong-length", "--edition", edition, "--json=r.json"
-        )
-        assert (later in verdicts("r.json")) is included
+def test_an_edition_leaves_out_the_clauses_that_came_later(vecspec, write):
+    write("from gallery.loops.correct import shuffled_replay as collect")
+    command = ("check", "mine.py:collect", "-k", "loop/no-step-is-lost", "--edition")
+    status, output = vecspec(*command, 1)
+    assert status == 2 and "matches no clause" in output
+    assert vecspec(*command, 2)[0] == 0
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ def test_one_line_gives_an_item_for_each_clause(pytester):
     pytester.makepyfile(HEAD + "test_mine = clause_tests(SyncVectorEnv)")
     collected = pytester.runpytest_subprocess("--collect-only", "-q").outlines
     ids = [line.partition("[SyncVectorEnv-")[2].rstrip("]") for line in collected if "[" in line]
-    assert ids == list(clauses())
+    assert ids == [id for id, item in clauses().items() if not item.for_loops]
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])

@@ -2,5 +2,6 @@
 
 Every public class of a `correct` module is right, however unusual. Every public class of a
 `broken_*` module has exactly one fault, which its docstring states, and the folder's
-`expected.EXPECTED` names the clause that it must fail.
+`expected.EXPECTED` names the clause that it must fail. The loops are functions and classes that
+`loops/correct.py` and `loops/broken.py` list themselves.
 """

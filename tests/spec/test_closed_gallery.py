@@ -8,7 +8,7 @@ from gallery.closed import broken_resets, broken_rows, broken_values, correct, l
 from gallery.closed.expected import EXPECTED, ISOLATED, OPTIONS, named, short
 from support.checks import check, having
 from support.in_process import Closed
-from vecspec.spec.clause import ON_PROBES, clauses
+from vecspec.spec.clause import ON_BATCHES, ON_RECORDINGS, clauses
 
 
 def subjects(*modules):
@@ -87,7 +87,6 @@ def test_every_broken_simulator_is_expected_to_fail_something():
 
 
 def test_every_closed_check_has_a_broken_simulator():
-    checked = {
-        id for id, item in clauses().items() for c in item.checks if c.serves is not ON_PROBES
-    }
+    closed = (ON_RECORDINGS, ON_BATCHES)
+    checked = {id for id, item in clauses().items() for c in item.checks if c.serves in closed}
     assert checked == {clause for target in EXPECTED for clause in named(target)}

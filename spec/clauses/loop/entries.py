@@ -1,0 +1,114 @@
+"""What a loop stores: each step that happened, once, as it happened."""
+
+from vecspec.spec.clause import MUST, Need, clause
+from vecspec.spec.clauses.needs import SAME_REWARDS
+from vecspec.spec.loop.review import Aspect
+from vecspec.spec.loop.summary import reviewed
+from vecspec.spec.traits import Autoreset
+
+MAY_WAIT = Need("next-step autoreset", lambda t: t.autoreset in (Autoreset.NEXT_STEP, None))
+MAY_LEND = Need("an env that may lend its buffers", lambda t: t.lends_buffers)
+
+
+@clause("loop/runs-without-error", MUST, edition=2)
+class RunsWithoutError:
+    """A loop gives its batches without raising, hanging or crashing, however the episodes end.
+
+    An episode of one step, or a step on which every row ends, comes sooner or later in a long run.
+    """
+
+    judged = reviewed(Aspect.RUNNING)
+
+
+@clause("loop/observation-was-acted-on", MUST, edition=2)
+class ObservationWasActedOn:
+    """The observation of an entry is one from which its row took a step.
+
+    Otherwise the policy is credited with a choice in a state where it made none.
+    """
+
+    judged = reviewed(Aspect.OBSERVATION)
+
+
+@clause("loop/restart-step-is-left-out", MUST, needs=[MAY_WAIT], edition=2)
+class RestartStepIsLeftOut:
+    """The step on which a next-step env only restarts a row is dropped, or marked as not valid.
+
+    Its action is ignored and its reward is 0. Trained on, it leads from one episode's final
+    observation to the next one's first, and spoils the value that a truncation bootstraps from.
+    """
+
+    judged = reviewed(Aspect.RESTART)
+
+
+@clause("loop/no-step-is-lost", MUST, edition=2)
+class NoStepIsLost:
+    """Every step that happened is trained on. A generator may hold a step back for a later batch.
+
+    The steps that get lost are seldom a fair sample: they end an episode, or begin one.
+    """
+
+    judged = reviewed(Aspect.LOST)
+
+
+@clause("loop/no-step-is-doubled", MUST, edition=2)
+class NoStepIsDoubled:
+    """No step is stored twice, within a batch or across batches.
+
+    It would weigh twice in the loss, and the second time under a policy that did not take it.
+    """
+
+    judged = reviewed(Aspect.DOUBLED)
+
+
+@clause("loop/action-belongs-to-its-step", MUST, edition=2)
+class ActionBelongsToItsStep:
+    """The action of an entry is the one that was taken from its observation.
+
+    Otherwise the gradient favours an action that earned nothing. A loop may store it one-hot, or
+    as it was sampled, before it was clipped or squashed for the env.
+    """
+
+    judged = reviewed(Aspect.ACTION, "actions")
+
+
+@clause("loop/reward-belongs-to-its-step", MUST, needs=[SAME_REWARDS], edition=2)
+class RewardBelongsToItsStep:
+    """The reward of an entry is the one that its step paid.
+
+    Otherwise another action gets the credit. A loop may scale all rewards by one positive factor,
+    and may add a truncation's bootstrap to that step's reward.
+    """
+
+    judged = reviewed(Aspect.REWARD, "rewards")
+
+
+@clause("loop/next-observation-follows-its-step", MUST, edition=2)
+class NextObservationFollowsItsStep:
+    """Within an episode, the next observation of an entry is the one that its step returned.
+
+    Every target that is later made from the entry bootstraps from it.
+    """
+
+    judged = reviewed(Aspect.NEXT_OBSERVATION, "next_observations")
+
+
+@clause("loop/next-observation-is-the-final-one", MUST, edition=2)
+class NextObservationIsTheFinalOne:
+    """The next observation of an ending step is its episode's final observation.
+
+    A same-step env returns the new episode's first observation there, and the final one aside.
+    """
+
+    judged = reviewed(Aspect.FINAL_OBSERVATION, "next_observations")
+
+
+@clause("loop/stored-values-do-not-change", MUST, needs=[MAY_LEND], edition=2)
+class StoredValuesDoNotChange:
+    """What a loop has stored stays as it was, also when the env lends its buffers.
+
+    Fast envs write each step's results over the last. A loop that keeps a reference then files
+    each action under a later observation, with no error.
+    """
+
+    judged = reviewed(Aspect.KEPT)

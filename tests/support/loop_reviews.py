@@ -1,0 +1,23 @@
+"""Checks a training loop in the test's own process."""
+
+from support.in_process import Surveyed
+from vecspec.conformance.loading import _read_signature
+from vecspec.spec.clause import clauses
+from vecspec.spec.traits import parse_traits
+
+LOOP_CLAUSES = [id for id, item in clauses().items() if item.for_loops]
+
+
+class Reviewed(Surveyed):
+    def __init__(self, loop, seed=0, **traits):
+        self.takes = isinstance(loop, str) or _read_signature(loop, "loop")[0]
+        super().__init__(loop, parse_traits(f"{k}={v}" for k, v in traits.items()), seed=seed)
+        self.results = {id: self.evidence(id) for id in LOOP_CLAUSES}
+        self.messages = {
+            id: one.findings[0].message for id, one in self.results.items() if one.findings
+        }
+
+    def having(self, verdict):
+        return {
+            id.removeprefix("loop/") for id, one in self.results.items() if one.verdict == verdict
+        }
