@@ -15,7 +15,7 @@ nox.options.reuse_existing_virtualenvs = True
 
 ROOT = Path(__file__).parent
 PACKAGES = ("spec", "conformance", "adapters", "reference")
-LIBRARIES = "torchrl,sb3,tianshou,supersuit,envpool,ale,vmas"
+LIBRARIES = "torchrl,sb3,tianshou,supersuit,envpool,ale,vmas,rsl-rl"
 
 
 def install(session: nox.Session, *requirements: str, pins: str = "constraints.txt") -> None:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from vecspec.conformance.known_failures import read_known_failures
+from vecspec.conformance.loop_targets import names_a_loop
 from vecspec.conformance.reports.specification import specification
 from vecspec.conformance.targets import builtin_groups
 from vecspec.spec.clause import clauses
@@ -83,11 +84,16 @@ def needs_gpu(clause: str) -> bool:
     return clause.startswith("device/")
 
 
+def clause_ids(subject: Subject) -> list[str]:
+    """The clauses about this kind of subject."""
+    return [id for id, item in clauses().items() if item.for_loops == subject["traits"]["loop"]]
+
+
 def reported() -> list[Subject]:
     """The results of the last `nox -s conformance ecosystem`."""
     paths = [DOCS.parent / "reports" / f"{name}.json" for name in ("conformance-cpu", "ecosystem")]
     found = (s for p in paths if p.exists() for s in json.loads(p.read_text())["subjects"])
-    whole = {s["name"]: s for s in found if len(s["results"]) == len(clauses())}
+    whole = {s["name"]: s for s in found if len(s["results"]) == len(clause_ids(s))}
     names = [name for group in builtin_groups().values() for name in group]
     if absent := [name for name in names if name not in whole]:
         raise SystemExit(f"reports/ lacks {', '.join(absent)}: run `nox -s conformance ecosystem`")
@@ -99,26 +105,38 @@ def matrix() -> Iterator[str]:
     with ThreadPoolExecutor(2) as pool:
         on_cpu = (path for path, ids in fault_scripts().items() if not needs_gpu(ids[0]))
         list(pool.map(confirm, on_cpu))
-    targets: dict[str, list[Subject]] = {}
-    for subject in subjects:
-        targets.setdefault(subject["target"], []).append(subject)
-
     yield from ("# Conformance matrix", "", GENERATED, "")
     yield "The results of `nox -s conformance ecosystem`, on a CPU. Each failure links to a script"
     yield "that shows it without vecspec, and every script was run when this page was written. A"
     yield from ('reason that starts with "Documented" is behaviour that the library describes.', "")
+    yield from results([subject for subject in subjects if not subject["traits"]["loop"]], "##")
+    yield from failures_on_gpu()
+    yield from loops([subject for subject in subjects if subject["traits"]["loop"]])
+
+
+def loops(subjects: list[Subject]) -> Iterator[str]:
+    yield from ("", "## Training loops", "")
+    yield from ("The [built-in loop targets](loop-checks.md#built-in-loops).", "")
+    yield from results(subjects, "###")
+
+
+def results(subjects: list[Subject], heading: str) -> Iterator[str]:
+    """A summary, the failures and every verdict, for subjects of one kind."""
+    targets: dict[str, list[Subject]] = {}
+    for subject in subjects:
+        targets.setdefault(subject["target"], []).append(subject)
     header = ("subject", "libraries", "pass", "MUST fails", "SHOULD fails", "not exercised")
     yield from table(header, map(summary, subjects))
-    yield from ("", "## Failures")
+    yield from ("", f"{heading} Failures")
     for name, members in targets.items():
         if lines := list(failures(name, members)):
-            yield from ("", f"### {name}", "")
+            yield from ("", f"{heading}# {name}", "")
             yield from table(("clause", "level", "where", "what happens", "script"), lines)
-    yield from failures_on_gpu()
-    yield from ("", "## Every clause", "")
+    yield from ("", f"{heading} Every clause", "")
     yield "✓ passes wherever it applies, **✗** fails in some configuration, ? not exercised,"
     yield from ("n/r not run, and blank: unsupported.", "")
-    lines = ([f"`{id}`", *(sign(id, members) for members in targets.values())] for id in clauses())
+    ids = clause_ids(subjects[0])
+    lines = ([f"`{id}`", *(sign(id, members) for members in targets.values())] for id in ids)
     yield from table(("clause", *targets), lines)
 
 
@@ -173,7 +191,8 @@ def sign(clause: str, members: list[Subject]) -> str:
 
 
 def dialects() -> Iterator[str]:
-    subjects = [subject for target in builtin_groups() for subject in describe(target)]
+    envs = (group for group, names in builtin_groups().items() if not names_a_loop(names[0]))
+    subjects = [subject for target in envs for subject in describe(target)]
     usual = {**Traits().as_json(), "width_multiple": 1, "text": True, "deterministic": True}
 
     def line(subject: Subject) -> list[str]:

@@ -18,6 +18,9 @@ test_torchrl = clause_tests(
 )
 
 if DEVICE == "cpu":
+    test_loops = clause_tests(
+        "reference-loop", "torchrl-loop", known_failures=known_failures("torchrl"), strict=True
+    )
     test_gymnasium = clause_tests(
         "gymnasium-sync", "gymnasium-async", known_failures=known_failures("gymnasium"), strict=True
     )

@@ -21,3 +21,11 @@ test_cartpole = suite("gymnasium", "gymnasium-cartpole")
 test_envpool = suite("envpool", "envpool")
 test_ale = suite("ale", "ale")
 test_vmas = suite("vmas", "vmas")
+
+# Tianshou compiles its buffers and returns within the first batch.
+test_loops = clause_tests(
+    *("sb3-loop", "tianshou-loop", "rsl_rl-loop"),
+    known_failures=known_failures("rsl_rl"),
+    strict=True,
+    timeout=120,
+)
