@@ -16,13 +16,15 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve()
+NUMPY_LOOP = f"{HERE.parents[1] / 'tests/gallery/loops/correct.py'}:masks_restarts"
 TARGETS = {
     "reference/in-process-same-step": (),
     "reference/batched-in-process": (),
     "gymnasium-sync/same-step": (),
     f"{HERE}:half_cheetahs": ("--num-envs", "16"),
+    NUMPY_LOOP: (),
 }
-BUDGET = 30.0
+BUDGET, LOOP_BUDGET = 30.0, 5.0
 
 
 def half_cheetahs(num_envs: int) -> Any:
@@ -50,16 +52,17 @@ def main() -> int:
     parser.add_argument("--beside", metavar="PYTHON", help="an interpreter with another release")
     options = parser.parse_args()
     pythons = [sys.executable, *filter(None, [options.beside])]
-    slowest = 0.0
+    too_slow = False
     for target in (target for target in TARGETS if options.k in target):
-        rounds = [[seconds(python, target) for python in pythons] for _ in range(options.rounds)]
+        able = pythons[:1] if target == NUMPY_LOOP else pythons  # the first release checks no loop
+        rounds = [[seconds(python, target) for python in able] for _ in range(options.rounds)]
         (clock, cpu), *others = (
             map(statistics.median, zip(*one, strict=True)) for one in zip(*rounds, strict=True)
         )
         ratios = "".join(f", {cpu / theirs:.2f} of {theirs:.1f}" for _, theirs in others)
         print(f"{target.rpartition(':')[2]:<34}{clock:6.1f} s, CPU {cpu:.1f} s{ratios}")
-        slowest = max(slowest, clock)
-    return int(slowest >= BUDGET)
+        too_slow |= clock >= (LOOP_BUDGET if target == NUMPY_LOOP else BUDGET)
+    return int(too_slow)
 
 
 if __name__ == "__main__":

@@ -6,14 +6,17 @@ import runpy
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
 from support.checks import ROOT
+from support.loop_reviews import Reviewed
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.reports.specification import specification
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
+LOOPS = (ROOT / "docs" / "loop-checks.md").read_text(encoding="utf-8")
 EXAMPLE = ROOT / "examples" / "tinyvec"
 
 
@@ -63,6 +66,28 @@ def test_the_guide_leads_to_a_checked_env(tmp_path):
     shown = re.search(r"```\n(FAIL.*?)  Reproduce", GUIDE, re.DOTALL)[1]
     assert shown in first.stdout
     assert re.search(r"\d\d passed, \d+ skipped, \d+ xfailed", others[-1].stdout)
+
+
+def test_the_page_on_loops_leads_to_a_checked_loop(tmp_path):
+    for text, name in re.findall(r"```\w+\n(# (\S+\.py)\n.*?)```", LOOPS, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    first, *others = (run(c, tmp_path) for c in re.findall(r"```sh\n(.*?)\n```", LOOPS))
+    assert [done.returncode for done in (first, *others)] == [1, 0, 0]
+    shown = re.search(r"```\n(FAIL.*?)```", LOOPS, re.DOTALL)[1].split("FAIL")
+    assert all(" ".join(part.split()) in " ".join(first.stdout.split()) for part in shown)
+    assert "17 passed, 2 skipped" in others[-1].stdout
+
+
+@pytest.mark.parametrize("mode", ["same-step", "disabled"])
+def test_the_lines_for_each_autoreset_mode_are_right(mode):
+    mended, lines = (
+        re.search(rf"```python\n# {name}\n(.*?)```", LOOPS, re.DOTALL)[1]
+        for name in ("mended.py", mode)
+    )
+    names = {}
+    exec(re.sub(r" +# next-step\n(.+\n){3}", textwrap.indent(lines, " " * 12), mended), names)
+    reviewed = Reviewed(names["collect"], autoreset=mode)
+    assert reviewed.messages == {} and len(reviewed.having("pass")) == 16
 
 
 def test_the_example_package_registers_an_adapter_and_passes_its_test(tmp_path):
