@@ -15,7 +15,7 @@ from typing import Any
 
 from vecspec.conformance import jobs
 from vecspec.conformance.driving.budget import Budget
-from vecspec.conformance.driving.evidence import Evidence
+from vecspec.conformance.driving.evidence import Evidence, read_off
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.handle import INTERRUPTED, Host, Outcome
 from vecspec.conformance.isolation.store import Store
@@ -187,6 +187,8 @@ class Runner:
             item.checks_for(traits)
         except Unsupported as skip:
             return Evidence(skip.verdict, str(skip))
+        if self.profile.summary:
+            return read_off(item, self.profile.summary)
         self.progress(item.id)
         return self._evidence(Job(jobs.check_clause, (), self.profile, item.id))
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 from vecspec.spec.blame import Situations
 from vecspec.spec.clause import EDITION, Witness
 from vecspec.spec.judge import Judge
+from vecspec.spec.loop.summary import Summary
 from vecspec.spec.model import RowResult
 from vecspec.spec.probes.counters import Probe, State
 from vecspec.spec.probes.gymnasium_env import Entry, ProbeEnv
@@ -84,6 +85,8 @@ class Profile:
     """The name and version of each library that the subject is made of."""
     outline: bytes = b""
     """A closed subject's `Outline`, pickled, since its spaces may be of classes of its own."""
+    summary: Summary | None = None
+    """What a training loop's runs showed, unless it hung or crashed in them."""
     fatal_calls: frozenset[str] = frozenset()
     """The clauses whose calls hung or crashed in the survey of a closed subject."""
     start_seconds: float = 0.0

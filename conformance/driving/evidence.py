@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from vecspec.conformance.driving.bench import Bench, Failed
 from vecspec.conformance.driving.loop import summarise
 from vecspec.conformance.driving.rig import Rig, subject_traceback
-from vecspec.spec.clause import ON_BATCHES, ON_LOOPS, ON_PROBES, ON_RECORDINGS, Check, Clause, Need
+from vecspec.spec.clause import ON_BATCHES, ON_PROBES, ON_RECORDINGS, Check, Clause, Need
+from vecspec.spec.loop.summary import Summary
 from vecspec.spec.verdicts import Basis, Divergence, Finding, Skip, SubjectRaised, Verdict
 
 
@@ -43,27 +44,21 @@ def _on_recordings(item: Clause, check: Check, bench: Bench) -> None:
     bench.require(found is None, told.message, told.row)
 
 
-def _on_loops(item: Clause, check: Check, bench: Bench) -> None:
-    assert check.function
-    bench.required = True
-    if finding := check.function(summarise(bench.rig)):
-        bench.findings.append(finding)
-        raise Failed
-
-
 _DRIVERS: dict[Need, Callable[[Clause, Check, Bench], None]] = {
     ON_PROBES: _on_the_bench,
     ON_BATCHES: _on_the_bench,
     ON_RECORDINGS: _on_recordings,
-    ON_LOOPS: _on_loops,
 }
-"""How a check is run, for each kind of subject."""
+"""How a check is run, for each kind of env."""
 
 
 def gather_evidence(item: Clause, rig: Rig) -> Evidence:
     """Run a clause's checks. An error of the kit or the adapter is raised."""
+    checks = item.checks_for(rig.profile.traits)
+    if item.for_loops:
+        return read_off(item, rig.profile.summary or summarise(rig))
     bench, passed, skips = Bench(rig), [], []
-    for check in item.checks_for(bench.traits):
+    for check in checks:
         bench.basis, bench.required, bench.held = check.basis, False, set()
         try:
             _perform(item, check, bench)
@@ -82,6 +77,19 @@ def gather_evidence(item: Clause, rig: Rig) -> Evidence:
     otherwise = "another fault got in the way" if bench.suspects else "the situation never arose"
     reason = bench.left_out or bench.blocked or otherwise
     return Evidence(Verdict.NOT_EXERCISED, reason, bench.findings, bench.suspects)
+
+
+def read_off(item: Clause, summary: Summary) -> Evidence:
+    """A training loop is run once for all clauses, so this calls no subject."""
+    (check,) = item.checks
+    assert check.function
+    try:
+        finding = check.function(summary)
+    except Skip as skip:
+        return Evidence(skip.verdict, str(skip))
+    if finding:
+        return Evidence(Verdict.FAIL, findings=[finding], basis=check.basis)
+    return Evidence(Verdict.PASS, basis=check.basis)
 
 
 def _perform(item: Clause, check: Check, bench: Bench) -> None:

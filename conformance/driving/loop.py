@@ -38,10 +38,6 @@ _COPY = "With an env that does not, that is right. Copy what the loop keeps, bef
 
 def summarise(rig: Rig) -> Summary:
     """Raises `CannotCheck` if what the loop returns cannot be read."""
-    return rig.recall("loop", partial(_summarise, rig))
-
-
-def _summarise(rig: Rig) -> Summary:
     traits = rig.profile.traits
     try:
         summary = _attempt(rig, replace(traits, lends_buffers=False))

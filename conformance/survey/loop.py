@@ -33,4 +33,5 @@ def survey_loop(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     rig.profile = replace(rig.profile, declared=traits, traits=traits)
     yield rig.profile
     with suppress(Avoided):
-        yield replace(rig.profile, notes=summarise(rig).notes)
+        summary = summarise(rig)
+        yield replace(rig.profile, summary=summary, notes=summary.notes)
