@@ -18,6 +18,8 @@ from vecspec.spec.loop.transitions import Rewards, told
 from vecspec.spec.loop.witnesses import LONGEST
 from vecspec.spec.probes.counters import ENDLESS
 
+_HALF = 0.02
+"""A tolerance that covers float16 and bfloat16."""
 _SAMPLE = 8
 """On how many wrong targets another recipe is tried, before it is tried on all."""
 
@@ -95,6 +97,8 @@ def judge_returns(entries: Sequence[Entry], declared: Recipe, review: Review) ->
             cause = _difference(followed, recipe, review)
         else:
             followed = None
+    if wrong and not cause and all(recipe.fits(e, replace(review, tolerance=_HALF)) for e in wrong):
+        cause = f" If that is the rounding of half precision, pass --tolerance {_HALF}."
     for entry in wrong:
         reward, aspect, seen = recipe.rewards.of(entry.step), Aspect.RETURN, cause
         if recipe.matches(entry, reward, review):

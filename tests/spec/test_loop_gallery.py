@@ -94,6 +94,16 @@ def test_clipped_rewards_fail_until_they_are_declared():
     assert declared.messages == {} and "target-is-the-lambda-return" in declared.having("pass")
 
 
+def test_targets_in_half_precision_are_told_the_tolerance_that_they_pass_with():
+    class Half(OnPolicy):
+        def targets(self, data):
+            return super().targets(data).astype(np.float16)
+
+    messages = Reviewed(Half, lends_buffers=False).messages
+    assert "--tolerance 0.02" in messages["loop/target-is-the-lambda-return"]
+    assert Reviewed(Half, tolerance=0.02, lends_buffers=False).messages == {}
+
+
 def test_a_loop_for_box_actions_is_told_the_trait():
     def collect(envs, value, steps):
         assert envs.single_action_space.shape, "only continuous actions are supported"

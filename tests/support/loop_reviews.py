@@ -9,9 +9,11 @@ LOOP_CLAUSES = [id for id, item in clauses().items() if item.for_loops]
 
 
 class Reviewed(Surveyed):
-    def __init__(self, loop, seed=0, **traits):
+    def __init__(self, loop, tolerance=None, **traits):
         self.takes = isinstance(loop, str) or _read_signature(loop, "loop")[0]
-        super().__init__(loop, parse_traits(f"{k}={v}" for k, v in traits.items()), seed=seed)
+        super().__init__(
+            loop, parse_traits(f"{k}={v}" for k, v in traits.items()), tolerance=tolerance
+        )
         self.results = {id: self.evidence(id) for id in LOOP_CLAUSES}
         self.messages = {
             id: one.findings[0].message for id, one in self.results.items() if one.findings
