@@ -1,7 +1,8 @@
 """Checks a training loop in the test's own process."""
 
+import inspect
+
 from support.in_process import Surveyed
-from vecspec.conformance.loading import _read_signature
 from vecspec.spec.clause import clauses
 from vecspec.spec.traits import parse_traits
 
@@ -10,7 +11,8 @@ LOOP_CLAUSES = [id for id, item in clauses().items() if item.for_loops]
 
 class Reviewed(Surveyed):
     def __init__(self, loop, tolerance=None, **traits):
-        self.takes = isinstance(loop, str) or _read_signature(loop, "loop")[0]
+        if callable(loop):
+            self.takes = next(iter(inspect.signature(loop).parameters))
         super().__init__(
             loop, parse_traits(f"{k}={v}" for k, v in traits.items()), tolerance=tolerance
         )
