@@ -8,12 +8,14 @@ import struct
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_LAYOUT = struct.Struct("Qidi200s100s")
+_LAYOUT = struct.Struct("Qiddi200s100s")
 
 START_SECONDS = 60.0
 """The least time that a target gets for its imports."""
 FIRST_CALL_SECONDS = 30.0
 """The least time for an interpreter's first call, in which a simulator may load or compile."""
+WARM_UP = 6
+"""The timeouts that a simulator gets for a call in which it may compile or load a scene."""
 KIT_SECONDS = 120.0
 """The least time that the kit's own code gets between two calls to the subject."""
 
@@ -23,6 +25,8 @@ class Beat(NamedTuple):
     pid: int
     least: float
     """The seconds that it may last, however short the timeout."""
+    timeouts: float
+    """How many times the timeout it may last."""
     tick: int
     label: str
     blame: str
@@ -44,10 +48,12 @@ class Pulse:
     def __reduce__(self) -> tuple[Any, ...]:
         return Pulse, (self._folder,)
 
-    def beat(self, least: float, tick: int = -1, label: str = "", blame: str = "") -> None:
+    def beat(
+        self, least: float, tick: int = -1, label: str = "", blame: str = "", timeouts: float = 1
+    ) -> None:
         self._number += 1
         texts = label.encode(errors="replace"), blame.encode()
-        self._page[:] = _LAYOUT.pack(self._number, os.getpid(), least, tick, *texts)
+        self._page[:] = _LAYOUT.pack(self._number, os.getpid(), least, timeouts, tick, *texts)
 
     def go_on(self) -> None:
         """The call is getting somewhere, so its time starts anew."""
@@ -57,6 +63,6 @@ class Pulse:
     def last(self) -> Beat:
         while (page := self._page[:]) != self._page[:]:
             pass  # a single read may catch the page half written
-        number, pid, least, tick, *texts = _LAYOUT.unpack(page)
+        number, pid, least, timeouts, tick, *texts = _LAYOUT.unpack(page)
         label, blame = (text.rstrip(b"\0").decode(errors="replace") for text in texts)
-        return Beat(number, pid, least, tick, label, blame)
+        return Beat(number, pid, least, timeouts, tick, label, blame)

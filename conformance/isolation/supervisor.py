@@ -102,7 +102,7 @@ class _Supervised:
             beat, before, clock = self.pulse.last(), clock, time.monotonic()
             # A long gap means that the whole check was suspended, which is none of the call's time.
             waited = waited + min(clock - before, 5 * _TICK_SECONDS) if beat == last else 0.0
-            last, allowed = beat, max(timeout, beat.least)
+            last, allowed = beat, max(timeout * beat.timeouts, beat.least)
             if waited > allowed:
                 return f"hung: it did not return within {allowed:g} s"
         return None
