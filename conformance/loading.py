@@ -24,7 +24,7 @@ from vecspec.conformance.registry import registry
 from vecspec.conformance.targets import is_file_name
 from vecspec.spec import Subject
 
-FIRST_PARAMETERS = ("env_fns", "td_env_fns", "num_envs")
+FIRST_PARAMETERS = ("env_fns", "td_env_fns", "pz_env_fns", "num_envs")
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,16 @@ class LoadedSource:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     device: str = "cpu"
     traits: Mapping[str, Any] = field(default_factory=dict)
+    kept: dict[int, Subject] = field(default_factory=dict, compare=False)
 
     @property
     def is_loop(self) -> bool:
         return is_loop(self.make)
 
     def build(self, rows: Any, **keywords: Any) -> Subject:
-        return registry().adapt(self.call(rows, **keywords))
+        return registry().adapt(
+            self.call(rows, **keywords), rows if self.takes == "num_envs" else None
+        )
 
     def call(self, rows: Any, **keywords: Any) -> Any:
         if self.takes_device and "device" not in keywords and self._needs_device():
@@ -102,7 +105,8 @@ def _read_signature(make: Any, location: str) -> tuple[str, bool]:
     name = location.rpartition(":")[2]
     advice = (
         "Write `def make(env_fns)` for an env that batches other envs, `def make(td_env_fns)` if "
-        "those are TensorDict envs, or `def make(num_envs)` for a closed simulator. A training "
+        "those are TensorDict envs, `def make(pz_env_fns)` if they are PettingZoo games, or "
+        "`def make(num_envs)` for a closed simulator. A training "
         "loop is `def collect(envs, value, steps)`, or takes `env_fns` in place of `envs`"
     )
     if not callable(make):
@@ -139,7 +143,8 @@ def load_object(location: str) -> Any:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{where}.".startswith(f"{error.name}."):
             raise CannotCheck(f"there is no module named {error.name}") from None
-        raise CannotCheck(f"importing {where} failed:\n{subject_traceback(error)}") from None
+        told = f"{subject_traceback(error)}{registry().advice(error)}"
+        raise CannotCheck(f"importing {where} failed:\n{told}") from None
     for part in name.split("."):
         if part.isdecimal() and isinstance(found, tuple | list) and int(part) < len(found):
             found = found[int(part)]

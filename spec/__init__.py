@@ -1,7 +1,15 @@
 """What a batched env must do. The names exported here are all that an adapter needs."""
 
-from vecspec.spec.subject import Configuration, DeclaredSpaces, Output, PerRow, Subject, handed
-from vecspec.spec.traits import Autoreset, Flags, Rows, Seeding, Traits
+from vecspec.spec.subject import (
+    Configuration,
+    DeclaredSpaces,
+    Output,
+    PerRow,
+    Recomputed,
+    Subject,
+    handed,
+)
+from vecspec.spec.traits import Autoreset, Flags, MaskForm, Rows, Seeding, Traits
 from vecspec.spec.values import split_rows
 
 __all__ = [
@@ -9,8 +17,10 @@ __all__ = [
     "Configuration",
     "DeclaredSpaces",
     "Flags",
+    "MaskForm",
     "Output",
     "PerRow",
+    "Recomputed",
     "Rows",
     "Seeding",
     "Subject",

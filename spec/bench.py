@@ -31,7 +31,11 @@ class Source(Protocol):
 
     @property
     def takes(self) -> str:
-        """The first parameter of the user's function: `env_fns`, `td_env_fns` or `num_envs`."""
+        """The first parameter of the user's function: `num_envs`, or the kind of `env_fns`."""
+
+    @property
+    def kept(self) -> dict[int, Subject]:
+        """The closed instances that this process does not build again, by their `num_envs`."""
 
     @property
     def takes_device(self) -> bool: ...
@@ -179,6 +183,9 @@ class Run(Instance, Protocol):
 
     def play(self, call: Call) -> Record:
         """Make a call as it stands, even one that the subject does not claim."""
+
+    def read(self, output: Output, width: int) -> list[RowResult]:
+        """The rows of an output that a check got by hand."""
 
     def entries(self) -> list[Entry]:
         """What the sub-envs have written in the journal since this was last asked."""

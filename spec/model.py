@@ -22,6 +22,7 @@ class RowResult(NamedTuple):
     done: Any = None
     final_observation: Any = None
     final_info: dict[str, Any] | None = None
+    agents_done: Any = None
 
 
 def seed_for(call: Reset, row: int) -> int | None:

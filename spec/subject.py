@@ -45,6 +45,8 @@ class Output:
     final_infos: Any = None
     """Same-step autoreset only: the infos of the ending step, in either form of `infos`."""
     has_final_info: Any = None
+    agents_done: Any = None
+    """The agents' own done flags, where the library has those beside the row's."""
     rows: Sequence[int] | None = None
     """The rows that this output covers, in order, if a masked reset returns only some."""
     raw: Any = None
@@ -76,9 +78,13 @@ class DeclaredSpaces:
     """Gymnasium spaces for one row and, where the library declares them, for the batch."""
 
     single_observation: Any
+    """`None` if the library declares none."""
     single_action: Any
     observation: Any = None
     action: Any = None
+    _: KW_ONLY
+    reward: Any = None
+    """That of one row's reward, where it may be more than one number."""
 
 
 @runtime_checkable
@@ -139,6 +145,31 @@ class HasStatelessEnv(Protocol):
         Its "observation" starts as zeros. That and its "action" are `width` floats, and
         `dynamics(observation, action)` gives the next observation and the reward.
         """
+
+
+@dataclass(frozen=True)
+class Recomputed:
+    """A functional subject's last call, made twice more for one row with the very same objects."""
+
+    batched: Mapping[str, Any]
+    alone: Mapping[str, Any]
+    """The row's results as the batch gave them, and as it does alone."""
+    first: Mapping[str, Any]
+    second: Mapping[str, Any]
+    """Every leaf that each of the two calls returned, by its path."""
+    given: Mapping[str, Any]
+    left: Mapping[str, Any]
+    """Every leaf of the state that was passed in, before the calls and after them."""
+
+
+@runtime_checkable
+class Functional(Protocol):
+    """A subject whose adapter holds the state, and whose env is a pair of functions."""
+
+    def fresh(self) -> Subject:
+        """One that holds no state yet, and shares what has been compiled."""
+
+    def recompute(self, row: int) -> Recomputed: ...
 
 
 @dataclass(frozen=True)

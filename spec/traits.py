@@ -43,6 +43,15 @@ class Rows(StrEnum):
     GYMNASIUM = "gymnasium"
     TENSORDICT = "tensordict"
     BOTH = "both"  # TensorDict envs only where a clause cannot do without them
+    PETTINGZOO = "pettingzoo"
+
+
+class MaskForm(StrEnum):
+    """How a Gymnasium vector env is told which rows to reset."""
+
+    TENSOR = "tensor"  # options["reset_mask"], on the device of its observations
+    INDICES = "indices"  # options["env_idx"], as ManiSkill has it
+    ARRAY = "array"  # options["reset_mask"]
 
 
 def _flag(text: str) -> bool:
@@ -89,6 +98,12 @@ class Traits:
         None, "When an ended row restarts: next-step, same-step or disabled.", _one_of(Autoreset)
     )
     partial_reset: bool | None = _trait(None, "Reset takes a mask of rows.")
+    mask_form: MaskForm | None = _trait(
+        MaskForm.ARRAY,
+        "The option in which a closed Gymnasium vector env takes those rows: array or tensor "
+        "(`reset_mask`), or indices (`env_idx`).",
+        _one_of(MaskForm),
+    )
     seeding: Seeding | None = _trait(
         None,
         "What an integer seed means: offset (seed + row), distinct (some other stream for each "
@@ -111,7 +126,9 @@ class Traits:
     )
     integer_flags: bool = _trait(False, "Done flags are the integers 0 and 1.")
     infos: bool = _trait(True, "The rows' infos are passed on.")
-    final_observation: bool = _trait(True, "Same-step autoreset reports the final observation.")
+    final_observation: bool | None = _trait(
+        True, "Same-step autoreset reports the final observation."
+    )
     episode_statistics: bool | None = _trait(None, 'An ended row reports info["episode"].')
     text: bool | None = _trait(None, "Text spaces are supported.")
     refuses: tuple[str, ...] = _trait(
@@ -125,8 +142,8 @@ class Traits:
     tensordict: bool = _trait(False, "The subject speaks TensorDict.")
     rows: Rows = _trait(
         Rows.GYMNASIUM,
-        "The sub-envs that it takes: gymnasium, tensordict, or both (a `make(env_fns)` that also "
-        "takes TensorDict envs).",
+        "The sub-envs that it takes: gymnasium, tensordict, both (a `make(env_fns)` that also "
+        "takes TensorDict envs) or pettingzoo.",
         _one_of(Rows),
     )
     tensors: bool = _trait(False, "Results are torch tensors.")
@@ -135,12 +152,16 @@ class Traits:
     box_actions: bool = _trait(
         False, "A training loop gets Box actions, in place of Discrete ones."
     )
+    functional: bool = _trait(False, "The caller holds the state and the keys, as in JAX.")
     wrapper: bool = _trait(False, "The subject wraps a vector env, and may change its values.")
     changes_observations: bool | None = _trait(None, "Observations are changed on purpose.")
     changes_rewards: bool | None = _trait(None, "Rewards are changed on purpose.")
     changes_actions: bool | None = _trait(None, "Actions are changed on purpose.")
     deterministic: bool | None = _trait(None, "The same seed and actions give the same trace.")
     single_instance: bool = _trait(False, "A process can hold only one instance, ever.")
+    reuse_instance: bool | None = _trait(
+        None, "A closed subject is built once, and the kit does what it can on that instance."
+    )
     slow_start: bool | None = _trait(
         None, "Construction is costly, so the kit packs its witnesses and generates fewer."
     )

@@ -125,6 +125,11 @@ class SubjectRaised(Exception):
         self.label, self.error, self.in_adapter = label, error, in_adapter
 
     @property
+    def not_offered(self) -> bool:
+        """The adapter says that its library has no such call."""
+        return self.in_adapter and isinstance(self.error, NotImplementedError)
+
+    @property
     def in_construction(self) -> bool:
         return self.label.startswith(CONSTRUCTION)
 

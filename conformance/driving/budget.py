@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 
 from vecspec.spec.bench import Profile
 from vecspec.spec.closed.lab import Allowance
 
 SLOW_SECONDS = 0.5
 """A subject that takes longer than this to start three rows has the trait `slow_start`."""
+COSTLY_SECONDS = 10.0
+"""A closed subject that takes longer to build is built once: a check would take half an hour."""
+EVERY_INSTANCE = "--trait reuse_instance=false"
 
 # Row 32 is the first beyond a 32-bit mask, and row 10 the first that sorts wrongly as text.
 _WIDE, _NARROW = 33, 11
@@ -31,6 +35,8 @@ class Budget:
         self.generated = (10, 5) if traits.slow_start else (20, 6) if self.packs else (32, 9)
         """The number of generated programs, and the most rows in one."""
         self.closed = FRUGAL if traits.slow_start else USUAL
+        if traits.functional:  # each width is compiled anew
+            self.closed = replace(self.closed, widths=FRUGAL.widths)
         self.widest: int | None = None
         """The most rows in a batch. Hundreds of processes, or of slow rows, could fill the memory
         or outlast the deadline, and that would be no fault of the subject."""

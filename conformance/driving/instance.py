@@ -13,6 +13,7 @@ import numpy as np
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.isolation.interpreter import STUCK_THREAD
 from vecspec.spec.blame import Cause, Channel, Situation
+from vecspec.spec.probes.games import as_games
 from vecspec.spec.probes.tensordict.rows import as_tensordict_rows
 from vecspec.spec.program import Reset
 from vecspec.spec.subject import Output, Subject, watcher
@@ -51,9 +52,16 @@ class Instance:
             self.subject = self.rig.source.build(rows, **keywords)
         self._open = True
 
+    def lend(self, subject: Subject) -> None:
+        """Use an instance that outlives this one, and so is not to be closed."""
+        self.subject, self._open = subject, False
+
     def as_rows(self, makers: list[Any]) -> list[Any]:
         """Turn constructors of Gymnasium envs into those of the sub-envs that it takes."""
-        return as_tensordict_rows(makers) if self.rig.source.takes == "td_env_fns" else makers
+        takes = self.rig.source.takes
+        if takes == "pz_env_fns":
+            return as_games(makers)
+        return as_tensordict_rows(makers) if takes == "td_env_fns" else makers
 
     def call(
         self,

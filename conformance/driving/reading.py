@@ -34,6 +34,7 @@ def rows_of(copied: dict[str, Any], likes: Sequence[Any]) -> list[RowResult | No
         _column(copied[name], width) if name in copied else nothing
         for name in ("rewards", "terminated", "truncated", "done", "has_final", "has_final_info")
     )
+    agents = _column(copied["agents_done"], width) if "agents_done" in copied else nothing
     infos, final_infos = (
         _infos(copied[name], width) if name in copied else nothing
         for name in ("infos", "final_infos")
@@ -53,6 +54,7 @@ def rows_of(copied: dict[str, Any], likes: Sequence[Any]) -> list[RowResult | No
             *flags,
             row_of(finals, i, width, likes[row]) if present else None,
             final_infos[i] if has_final_info[i] is None or _is_set(has_final_info[i]) else {},
+            agents[i],
         )
     return results
 
@@ -66,6 +68,8 @@ def _column(values: Any, width: int) -> Sequence[Any]:
 def _is_set(flag: Any) -> bool:
     if isinstance(flag, np.bool_):
         return bool(flag)
+    if isinstance(flag, dict):  # one for each agent
+        return any(map(_is_set, flag.values()))
     return not isinstance(flag, Missing) and bool(np.any(flag))
 
 

@@ -18,6 +18,7 @@ from vecspec.spec import bench as protocols
 from vecspec.spec.bench import Record
 from vecspec.spec.blame import Channel, Situation, Situations
 from vecspec.spec.judge import Judge
+from vecspec.spec.model import RowResult
 from vecspec.spec.probes import counters as rules
 from vecspec.spec.probes.counters import Probe, Quirk, State
 from vecspec.spec.probes.gymnasium_env import Entry, Journal, ProbeEnv, restyle
@@ -146,6 +147,9 @@ class Run(Instance, protocols.Run):
                     self.judge.note(Divergence(message, None, len(self.records) - 1, Channel.KEPT))
                     return
             self.judge.confirm(Channel.KEPT)
+
+    def read(self, output: Output, width: int) -> list[RowResult]:
+        return [row for row in rows_of(snapshot(contents(output)), [None] * width) if row]
 
     def entries(self) -> list[Entry]:
         return self._journal.read()

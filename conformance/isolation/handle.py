@@ -49,7 +49,8 @@ class Host:
         self._target, self._options = target, options
         self._isolation = options.isolation
         # On macOS, the system's own libraries do not survive a fork.
-        if self._isolation == "auto" and (sys.platform == "darwin" or not hasattr(os, "fork")):
+        forks = sys.platform != "darwin" and hasattr(os, "fork")
+        if self._isolation == "auto" and (not forks or options.traits.get("reuse_instance")):
             self._isolation = "spawn"
         if self._isolation == "fork" and not hasattr(os, "fork"):
             raise CannotCheck("this system has no fork: leave out --isolation fork")

@@ -20,15 +20,15 @@ from typing import IO, Any
 from vecspec.conformance.driving.rig import Monitor, Rig
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation import channel, forking, interpreter, processes
-from vecspec.conformance.isolation.pulse import FIRST_CALL_SECONDS, KIT_SECONDS, Pulse
+from vecspec.conformance.isolation.pulse import FIRST_CALL_SECONDS, KIT_SECONDS, WARM_UP, Pulse
 from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.jobs import Job
 from vecspec.conformance.loading import load_source
 from vecspec.conformance.registry import registry
-from vecspec.spec.bench import Settings
+from vecspec.spec.bench import Settings, Source
 from vecspec.spec.clause import clauses
 from vecspec.spec.program import Program
-from vecspec.spec.verdicts import Avoided, Skip, SubjectRaised
+from vecspec.spec.verdicts import CONSTRUCTION, Avoided, Skip, SubjectRaised
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,16 @@ class Request:
 
 
 class _Reporter(Monitor):
-    def __init__(self, pulse: Pulse, messages: IO[bytes] | None = None, cold: bool = True) -> None:
-        self._pulse, self._messages, self._cold = pulse, messages, cold
+    def __init__(
+        self, pulse: Pulse, source: Source, messages: IO[bytes] | None = None, cold: bool = True
+    ) -> None:
+        self._pulse, self._source, self._messages, self._cold = pulse, source, messages, cold
+        self._untried = (
+            {CONSTRUCTION, "reset", "step"} if cold and source.takes == "num_envs" else set()
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Reporter, (self._pulse,)
+        return _Reporter, (self._pulse, self._source)
 
     def tell(self, kind: str, value: object = None) -> None:
         if self._messages:
@@ -56,9 +61,10 @@ class _Reporter(Monitor):
         self.tell("program", program)
 
     def calling(self, label: str, tick: int, blame: str) -> None:
-        self._pulse.beat(
-            FIRST_CALL_SECONDS * self._cold if label else KIT_SECONDS, tick, label, blame
-        )
+        first = {kind for kind in self._untried if label.startswith(kind)}
+        self._untried -= first
+        least = FIRST_CALL_SECONDS * self._cold if label else KIT_SECONDS
+        self._pulse.beat(least, tick, label, blame, WARM_UP if first or self._source.kept else 1)
         self._cold = self._cold and not label
 
 
@@ -90,7 +96,7 @@ class _Host:
         forking.fresh_interpreters = not self._forks
         if self._forks and not self._warm and request.imports is not None:
             self._preload(request.imports)
-        reporter = _Reporter(self._pulse, self._messages, cold=not self._warm)
+        reporter = _Reporter(self._pulse, self._source, self._messages, cold=not self._warm)
         reporter.tell("begun", ("fork" if self._forks else "spawn", self._imported))
         code = (
             self._in_fork(request, reporter) if self._forks else self._in_place(request, reporter)
@@ -116,7 +122,8 @@ class _Host:
             known, state = set(sys.modules), interpreter.State()
             if self._work(request.job, reporter) and not self._warm:
                 imports = tuple(name for name in list(sys.modules) if name not in known)
-                reporter.tell("imports", None if state.unfit_to_fork() else imports)
+                unfit = state.unfit_to_fork() or self._source.kept  # it would die with the fork
+                reporter.tell("imports", None if unfit else imports)
         finally:
             os._exit(0)  # no finaliser of the subject gets the chance to hang
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from vecspec.conformance.driving.budget import FRUGAL, SLOW_SECONDS, USUAL
+from vecspec.conformance.driving.budget import COSTLY_SECONDS, FRUGAL, SLOW_SECONDS, USUAL
 from vecspec.conformance.driving.closed.lab import Lab
 from vecspec.conformance.driving.closed.outlining import Contact, first_contact, meet
 from vecspec.conformance.driving.closed.session import build
@@ -19,8 +19,9 @@ from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.forking import in_own_process
 from vecspec.conformance.isolation.processes import own_time
-from vecspec.conformance.survey.tools import cannot_build, learn, settled
-from vecspec.spec import Autoreset, Seeding, Traits
+from vecspec.conformance.isolation.store import Store
+from vecspec.conformance.survey.tools import cannot_build, learn, learn_finals, settled
+from vecspec.spec import Autoreset, MaskForm, Seeding, Traits
 from vecspec.spec.bench import Profile
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.dialect import streams
@@ -42,7 +43,17 @@ def survey_closed(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     rig.profile = _identify(lab, overrides)
     yield settled(rig.profile)
     _try_options(lab)
-    for question in (_repeats, _mode, _mask, _statistics, _pooling, _seeding, _seed_list):
+    for question in (
+        _repeats,
+        _mode,
+        _finals,
+        _mask_form,
+        _mask,
+        _statistics,
+        _pooling,
+        _seeding,
+        _seed_list,
+    ):
         with suppress(NotExercised):
             rig.profile = question(lab)
         yield settled(rig.profile)
@@ -55,18 +66,32 @@ def _identify(lab: Lab, overrides: Mapping[str, Any]) -> Profile:
 
     If the second cannot be built, this process is spoilt. `Avoided` asks for a new one.
     """
-    rig, alone = lab.rig, SECOND_INSTANCE in lab.rig.avoid
+    rig, reused = lab.rig, bool(overrides.get("reuse_instance"))
+    alone = reused or SECOND_INSTANCE in rig.avoid
     guess = Traits(**{**overrides, "closed": True})
     rig.profile = replace(rig.profile, declared=guess, traits=guess)
     work = partial(_first_instances, lab, overrides, alone)
-    contact, multiple, seconds = in_own_process(work, (CannotCheck,)) if alone else work()
+    contact, multiple, seconds = (
+        in_own_process(work, (CannotCheck,)) if alone and not reused else work()
+    )
     outline, costly = contact.outline, seconds + contact.seconds > SLOW_SECONDS
-    if costly and not (alone or rig.settings.num_envs or multiple > 1):
+    if costly and not (
+        alone
+        or contact.declared.functional
+        or seconds > COSTLY_SECONDS
+        or rig.settings.num_envs
+        or multiple > 1
+    ):
         with suppress(NotExercised):  # it may take only an even number
             outline = first_contact(rig, FRUGAL.num_envs, lab.seed).outline
     declared = replace(contact.declared, **{**overrides, "closed": True})
     traits, notes = replace(declared, tensors=contact.tensors, single_instance=alone), []
-    if alone and not declared.single_instance:
+    if seconds > COSTLY_SECONDS and rig.profile.edition >= 2 and traits.reuse_instance is None:
+        traits = replace(traits, reuse_instance=not traits.functional)
+    if traits.reuse_instance:
+        traits = replace(traits, single_instance=True)
+        notes.append("It is built once, so what needs another instance is left out.")
+    elif alone and not declared.single_instance:
         notes.append("A second instance cannot be built in one process, so each gets its own.")
     if not contact.takes_seed and declared.seeding is not Seeding.NONE:
         traits = replace(traits, seeding=Seeding.NONE)
@@ -94,7 +119,7 @@ def _first_instances(
         if not alone:
             started = own_time()  # the first construction may have spent its time on imports
             try:
-                build(second := Instance(rig), num_envs, SECOND_INSTANCE)
+                build(second := Instance(rig), num_envs, SECOND_INSTANCE, anew=True)
                 second.discard(orderly=True)
             except SubjectRaised:
                 if single is None:
@@ -156,6 +181,24 @@ def _mode(lab: Lab) -> Profile:
     profile, observed = lab.rig.profile, observed_mode(lab)
     mode = observed or profile.declared.autoreset or Autoreset.NEXT_STEP
     return replace(profile, traits=replace(profile.traits, autoreset=mode), observed_mode=observed)
+
+
+def _finals(lab: Lab) -> Profile:
+    rows = [seen for frame in runs.scout(lab).frames for seen in frame.rows if seen.ended]
+    shown = not rows or any(seen.final is not None for seen in rows)
+    return learn_finals(lab.rig.profile, lab.traits.autoreset, shown)
+
+
+def _mask_form(lab: Lab) -> Profile:
+    """The first form that a simulator on tensors neither refuses nor ignores."""
+    profile = lab.rig.profile
+    if profile.traits.mask_form is None and lab.outline.tensor_actions:
+        for form in (MaskForm.TENSOR, MaskForm.INDICES):
+            guess = learn(profile, mask_form=form)
+            trial = Lab(replace(lab.rig, profile=guess, store=Store()))
+            if not (try_mask(trial).error or mask_is_ignored(trial)):
+                return guess
+    return learn(profile, mask_form=MaskForm.ARRAY)
 
 
 def _mask(lab: Lab) -> Profile:

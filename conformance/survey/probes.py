@@ -22,7 +22,7 @@ from vecspec.conformance.survey.changes import (
 )
 from vecspec.conformance.survey.closed import survey_closed
 from vecspec.conformance.survey.loop import survey_loop
-from vecspec.conformance.survey.tools import cannot_build, learn, settled, try_calls
+from vecspec.conformance.survey.tools import cannot_build, learn, learn_finals, settled, try_calls
 from vecspec.spec import Autoreset, Rows, Seeding, Traits
 from vecspec.spec.bench import Profile
 from vecspec.spec.clauses.witnesses import LIVE
@@ -56,8 +56,8 @@ def _profiles(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     if rig.source.takes == "num_envs":
         yield from survey_closed(rig, overrides)
         return
-    if rig.source.takes == "td_env_fns":
-        overrides = {**overrides, "rows": Rows.TENSORDICT}
+    if rows := {"td_env_fns": Rows.TENSORDICT, "pz_env_fns": Rows.PETTINGZOO}.get(rig.source.takes):
+        overrides = {**overrides, "rows": rows}
     rig.profile = _identify(rig, overrides)
     yield settled(rig.profile)
     for question in (_reset_arguments, _one_kind, _plain_steps, _mode, _mask, _seed_list, _text):
@@ -177,8 +177,10 @@ def _mode(rig: Rig) -> Profile:
     tries = [(run, raised) for run, raised in tries if len(run.records) >= 3]
     modes = {mode for run, raised in tries for mode in _modes_seen(run, raised is not None)}
     observed = modes.pop() if len(modes) == 1 else None
-    ending = (seen for run, _ in tries for seen in run.records[2].results if seen)
+    ending = [seen for run, _ in tries for seen in run.records[2].results if seen]
     profile = learn(rig.profile, episode_statistics=any(map(reported_statistics, ending)))
+    shown = any(seen.final_observation is not None for seen in ending)
+    profile = learn_finals(profile, observed, shown)
     traits = replace(profile.traits, autoreset=observed or profile.declared.autoreset)
     return replace(profile, traits=traits, observed_mode=observed)
 

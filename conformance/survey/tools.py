@@ -10,7 +10,8 @@ from vecspec.conformance.driving.fitting import fit_probes
 from vecspec.conformance.driving.rig import Rig, subject_traceback
 from vecspec.conformance.driving.run import Run
 from vecspec.conformance.errors import CannotCheck
-from vecspec.spec import Autoreset, Seeding
+from vecspec.conformance.registry import registry
+from vecspec.spec import Autoreset, MaskForm, Seeding
 from vecspec.spec.bench import Profile
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Call, Program, Reset
@@ -20,7 +21,7 @@ from vecspec.spec.verdicts import SubjectRaised
 def settled(profile: Profile) -> Profile:
     """Close the questions that are still open, so that a fault in the way gets reported."""
     fallback = {"autoreset": Autoreset.NEXT_STEP, "seeding": Seeding.DISTINCT, "width_multiple": 1}
-    fallback |= {"partial_reset": True, "deterministic": None}
+    fallback |= {"partial_reset": True, "deterministic": None, "mask_form": MaskForm.ARRAY}
     values = vars(profile.traits).items()
     open_ones: dict[str, Any] = {n: fallback.get(n, False) for n, v in values if v is None}
     return replace(profile, traits=replace(profile.traits, **open_ones))
@@ -32,10 +33,19 @@ def learn(profile: Profile, *notes: str, **found: Any) -> Profile:
     return replace(profile, traits=replace(profile.traits, **new), notes=(*profile.notes, *notes))
 
 
+def learn_finals(profile: Profile, mode: Autoreset | None, shown: bool) -> Profile:
+    """Where a dialect leaves the final observation open, one that is ever shown is claimed."""
+    if profile.traits.final_observation is not None or shown or mode is not Autoreset.SAME_STEP:
+        return learn(profile, final_observation=True)
+    note = "It gives no final observation, so a learner cannot bootstrap a truncated episode."
+    return learn(profile, note, final_observation=False)
+
+
 def cannot_build(raised: SubjectRaised) -> CannotCheck:
     if isinstance(raised.error, CannotCheck):
         return raised.error
-    return CannotCheck(f"building it failed:\n{subject_traceback(raised.error)}")
+    told = f"{subject_traceback(raised.error)}{registry().advice(raised.error)}"
+    return CannotCheck(f"building it failed:\n{told}")
 
 
 def try_calls(

@@ -31,6 +31,8 @@ class Outline:
     team: int = 1
     """The rows that each of the `num_envs` gives. They are the agents of one game."""
     tensor_actions: bool = False
+    workers: bool = False
+    """It has processes of its own."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,10 @@ class Lab(Protocol):
     @property
     def traits(self) -> Traits:
         return self.rig.profile.traits
+
+    @property
+    def has_one_width(self) -> bool:
+        return bool(self.rig.settings.num_envs or self.traits.reuse_instance)
 
     @property
     def rows(self) -> range:

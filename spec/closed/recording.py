@@ -155,6 +155,7 @@ class Aspect(StrEnum):
     FLAG_SHAPE = auto()
     FLAG_DTYPE = auto()
     DONE = auto()
+    AGENTS = auto()
     KEPT = auto()
     ACTIONS = auto()
     RESET_ARGUMENTS = auto()

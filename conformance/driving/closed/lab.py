@@ -15,6 +15,7 @@ from typing import TypeVar, cast
 import numpy as np
 
 from vecspec.conformance.driving.budget import USUAL, Budget
+from vecspec.conformance.driving.closed import keeping
 from vecspec.conformance.driving.closed.outlining import first_contact
 from vecspec.conformance.driving.closed.session import Session, build
 from vecspec.conformance.driving.rig import Rig, subject_traceback
@@ -85,6 +86,7 @@ class Lab(protocols.Lab):
 
     def drive(self, work: Callable[[protocols.Session], T]) -> T:
         """Do some work on a new instance, and give up the check if the subject raises."""
+        keeping.require_own_instance(self.rig)
         first = runs.first_step(self)  # recorded now, since no run can begin inside another
         ends = bool(runs.main(self).frames[1].ended)
         opening: Script = [Reset(self.seed)] if ends else [Reset(self.seed), first]
@@ -98,7 +100,11 @@ class Lab(protocols.Lab):
         return cast(T, result)
 
     def apart(self, work: Callable[[], T]) -> T:
-        return in_own_process(work) if self.traits.single_instance else work()
+        return (
+            in_own_process(work)
+            if self.traits.single_instance and not self.traits.reuse_instance
+            else work()
+        )
 
     def record(
         self,
@@ -115,7 +121,7 @@ class Lab(protocols.Lab):
     @contextmanager
     def another(self) -> Iterator[Session]:
         session = Session(self.rig, self.outline, self.outline.num_envs)
-        build(session, self.outline.num_envs, self.rig.clause)
+        build(session, self.outline.num_envs, self.rig.clause, anew=True)
         try:
             yield session
         finally:

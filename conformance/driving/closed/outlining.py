@@ -6,6 +6,10 @@ import copy
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
 
 from vecspec.conformance.driving.closed.session import Session, build, count_rows
 from vecspec.conformance.driving.instance import Instance
@@ -18,7 +22,7 @@ from vecspec.spec.closed.lab import Outline
 from vecspec.spec.closed.single_run.audit import tensors_in
 from vecspec.spec.subject import HasSpaces, Output, Subject
 from vecspec.spec.traits import Seeding, Traits
-from vecspec.spec.values import snapshot
+from vecspec.spec.values import row_of, snapshot
 from vecspec.spec.verdicts import Avoided, NotExercised, SubjectRaised
 
 
@@ -51,8 +55,8 @@ def meet(instance: Instance, num_envs: int, seed: int) -> Contact:
     if not isinstance(subject, HasSpaces):
         raise NotExercised("the subject declares no spaces, so the kit cannot draw actions for it")
     with rig.calling("reading the spaces"):
-        spaces, declared = subject.spaces(), subject.traits
-        outline = Outline(num_envs, spaces, copy.deepcopy(spaces.single_observation).sample())
+        shown, declared = subject.spaces(), subject.traits
+        outline = Outline(num_envs, shown, _example(shown.single_observation))
     started = own_time()
     unseeded = Seeding.NONE in (declared.seeding, rig.profile.traits.seeding)
     output, takes_seed = _first_reset(instance, None if unseeded else seed)
@@ -61,9 +65,25 @@ def meet(instance: Instance, num_envs: int, seed: int) -> Contact:
     width = output and count_rows(snapshot(contents(output)))
     if width and width > num_envs and width % num_envs == 0:
         outline = replace(outline, team=width // num_envs)
+    if output and outline.like is None and width:
+        outline = replace(outline, like=row_of(snapshot(output.observations), 0, width))
+    outline = replace(outline, workers=bool(descendants()))
     if tensors and output:
         outline = _with_tensors(rig, subject, outline, output)
-    return Contact(outline, declared, tensors, takes_seed, bool(descendants()), seconds)
+        with rig.calling("reading the traits"):
+            declared = subject.traits  # an adapter may know more once it has seen a step
+    return Contact(outline, declared, tensors, takes_seed, outline.workers, seconds)
+
+
+def _example(space: Any) -> Any:
+    """A value of the space. A Box cannot be sampled where a bound is the largest int64."""
+    if isinstance(space, spaces.Dict):
+        return {key: _example(part) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_example, space.spaces))
+    if isinstance(space, spaces.Box):
+        return np.clip(np.zeros_like(space.low), space.low, space.high)
+    return None if space is None else copy.deepcopy(space).sample()
 
 
 def _first_reset(instance: Instance, seed: int | None) -> tuple[Output | None, bool]:

@@ -10,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.conformance.driving.closed import keeping
+from vecspec.conformance.driving.closed.agents import with_row_flags
 from vecspec.conformance.driving.closed.frames import frame_of, tended
+from vecspec.conformance.driving.closed.legal import Referee
 from vecspec.conformance.driving.instance import Instance, reset_arguments
 from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.conformance.driving.rig import Rig
@@ -23,17 +26,24 @@ from vecspec.spec.closed.single_run import audit
 from vecspec.spec.closed.walker import Walker
 from vecspec.spec.program import Reset
 from vecspec.spec.subject import Output
-from vecspec.spec.traits import Autoreset, Seeding
+from vecspec.spec.traits import Autoreset, MaskForm, Seeding
 from vecspec.spec.values import leaves, overwrite, snapshot, stack_rows
-from vecspec.spec.verdicts import SubjectRaised, Unsupported
+from vecspec.spec.verdicts import NotExercised, SubjectRaised, Unsupported
 
 
-def build(instance: Instance, num_envs: int, blamed: str = "") -> None:
+def build(instance: Instance, num_envs: int, blamed: str = "", anew: bool = False) -> None:
     """Build a closed subject, or a wrapper on sub-envs that make a closed subject of it."""
-    profile = instance.rig.profile
+    rig, profile = instance.rig, instance.rig.profile
+    if not anew and (subject := keeping.kept(rig, num_envs)):
+        instance.lend(subject)
+        return
     walkers = instance.as_rows([partial(Walker, profile.observation, profile.action)] * num_envs)
     rows = num_envs if instance.rig.source.takes == "num_envs" else walkers
     instance.build(rows, blamed or instance.blame(Situation.CONSTRUCTION))
+    if profile.traits.mask_form not in (None, MaskForm.ARRAY):
+        instance.subject.mask_form = profile.traits.mask_form  # type: ignore[attr-defined]
+    if keeping.keep(rig, num_envs, instance.subject):
+        instance.lend(instance.subject)
 
 
 class Session(Instance, protocols.Session):
@@ -46,8 +56,11 @@ class Session(Instance, protocols.Session):
         self._likes, self._keeper = [outline.like] * self.width, audit.Keeper()
         self._audit: list[tuple[Aspect, int | None, str | None]] = []
         self._misused = False
+        self._referee = Referee(outline.spaces.single_action)
 
     def do(self, call: Reset | Act) -> Frame:
+        if isinstance(call, Act):
+            call = self._referee.legal(call)
         frame = self._reset(call) if isinstance(call, Reset) else self._step(call)
         if isinstance(call, Act) and call.tended and frame.ended:
             frame = tended(frame, self._reset(Reset(rows=frame.ended)))
@@ -75,6 +88,7 @@ class Session(Instance, protocols.Session):
     def attempt(
         self, label: str, call: Callable[[], object], blame: str = ""
     ) -> BaseException | None:
+        keeping.require_own_instance(self.rig)
         self._misused = True  # even a refusal may leave it in any state
         return super().attempt(label, call, blame)
 
@@ -82,7 +96,7 @@ class Session(Instance, protocols.Session):
         try:
             super().close()
         except SubjectRaised as raised:
-            if raised.in_adapter and isinstance(raised.error, NotImplementedError):
+            if raised.not_offered:
                 raise Unsupported(str(raised.error)) from None
             raise
 
@@ -100,7 +114,12 @@ class Session(Instance, protocols.Session):
         elif isinstance(given.seed, tuple) or given.seed == 0:
             cause = Feature.SEED_LIST if given.seed else Feature.SEED_ZERO
         arguments = reset_arguments(given, self.width)
-        output = self._call(call, cause, self.subject.reset, arguments, Aspect.RESET_ARGUMENTS)
+        try:
+            output = self._call(call, cause, self.subject.reset, arguments, Aspect.RESET_ARGUMENTS)
+        except SubjectRaised as raised:
+            if raised.not_offered:
+                raise NotExercised(str(raised.error)) from None
+            raise
         return self._read(call, output, arguments)
 
     def _step(self, call: Act) -> Frame:
@@ -133,15 +152,19 @@ class Session(Instance, protocols.Session):
             message = f"the masked reset returned {len(chosen)} rows of {self.width}"
             self._audit.append((Aspect.SPARED_ROWS, None, message if short else None))
             copied |= {"rows": chosen} if short else {}
-        frames = self.recording.frames
-        frame = frame_of(call, copied, self._likes, frames[-1] if frames else None)
+        frames, shown, knows_agents = self.recording.frames, copied, self.rig.profile.edition >= 2
+        if knows_agents:
+            self._referee.watch(copied, self._likes)
+        if knows_agents and not self.traits.tensordict:  # there, each group restarts by itself
+            shown = with_row_flags(copied, self.outline.like)
+        frame = frame_of(call, shown, self._likes, frames[-1] if frames else None)
         if self.waits:
             self._audit += audit.audit_transfers(values, copied)
         if self.audits:
-            results = rows_of({k: v for k, v in copied.items() if k != "infos"}, self._likes)
+            results = rows_of({k: v for k, v in shown.items() if k != "infos"}, self._likes)
             asked = self.rig.settings.device if self.rig.source.takes_device else None
             self._audit += audit.audit_devices(values, None if asked == "cpu" else asked)
-            self._audit += audit.audit_rows(self.outline.spaces, results)
+            self._audit += audit.audit_rows(self.outline.spaces, results, knows_agents)
             self._audit += self._keeper.audit(everything=False)
             self._keeper.hold(len(frames), values, copied, bool(frame.ended))
         self.observations = output.observations

@@ -14,7 +14,7 @@ from vecspec.spec.clauses.witnesses import tour
 from vecspec.spec.closed import runs, single_env
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import accuse, compare
-from vecspec.spec.closed.exact import masks, neighbours
+from vecspec.spec.closed.exact import functional, masks, neighbours
 from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.relation import NOISY, if_possible, unless_broken
@@ -146,8 +146,8 @@ class AnyWidthIsAccepted:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def other_widths_can_be_built(lab: Lab) -> Divergence | None:
-        if lab.rig.settings.num_envs:
-            raise NotExercised("--num-envs fixes the width")
+        if lab.has_one_width:
+            raise NotExercised("--num-envs, or the one instance, fixes the width")
         undeclared = (
             lab.rig.profile.declared.width_multiple is None and lab.traits.width_multiple != 1
         )
@@ -222,3 +222,8 @@ class RowEqualsTheSingleEnv:
         if not lab.rig.settings.against:
             raise Unsupported("needs --against, the constructor of the single env")
         return single_env.disagreement(lab)
+
+    @closed(Basis.EXACT, needs.FUNCTIONAL, edition=2)
+    def row_equals_the_row_alone(lab: Lab) -> Divergence | None:
+        """A JAX env is its own single env: one row, with neither `vmap` nor `jit`."""
+        return functional.broken(lab, functional.Habit.IS_THE_SAME_ALONE)

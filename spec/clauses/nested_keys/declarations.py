@@ -78,6 +78,8 @@ class OutputsLieInDeclaredSpaces:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def observations_lie_in_their_space(lab: Lab) -> Divergence | None:
+        if lab.outline.spaces.single_observation is None:
+            raise Unsupported("no observation space is declared")
         return audit_of(Aspect.SPACE, audited_runs(lab))
 
 

@@ -9,12 +9,14 @@ from vecspec.spec.blame import Channel, Feature, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING, on_layouts, wild_actions
+from vecspec.spec.closed import runs
 from vecspec.spec.closed.exact import neighbours
 from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.single_env import by_appearance
 from vecspec.spec.probes.counters import Quirk
 from vecspec.spec.probes.layouts import DTYPES, Kind, Layout
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
-from vecspec.spec.verdicts import Basis, Divergence
+from vecspec.spec.verdicts import Basis, Divergence, Unsupported
 
 DISCRETES = (
     *("discrete", "discrete-start", "discrete-large"),
@@ -48,6 +50,17 @@ class ObservationsReachTheirRow:
         # Rows that are gathered as they finish, or read too early, show only if one is slow.
         program(counters(5, 2, 5, quirks=(Quirk.STRAGGLES,)), *steps(2), Reset(), Step()),
     )
+
+    @closed(Basis.APPEARANCE, needs.CLOSED, edition=2)
+    def workers_write_their_observations(lab: Lab) -> Divergence | None:
+        """A worker that writes to a copy of the shared buffer leaves nothing but zeros there."""
+        if not lab.outline.workers:
+            raise Unsupported("needs probes, or workers of its own")
+        run = runs.main(lab)
+        if any(seen.point.any() for frame in run.frames for seen in frame.rows):
+            return None
+        message = f"every observation of {len(run.frames)} calls is all zeros, in every row"
+        return by_appearance(lab, lambda lab: run.divergence(0, None, message))
 
 
 def _as_both(*layouts: Layout, quirks: tuple[Quirk, ...] = ()) -> tuple[Program, ...]:

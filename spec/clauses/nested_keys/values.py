@@ -25,7 +25,18 @@ from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 INFOS = (Channel.INFO, Channel.FINAL_INFO, Channel.RAISED)
 
 
-@clause("nested-keys/rewards-reach-their-row", MUST, needs=[needs.SAME_REWARDS])
+_VECTOR_REWARDS = (
+    "Each row's reward is what its sub-env paid at this step, to float32 precision. It is one "
+    "number, or a vector of one size, such as one number for each agent."
+)
+
+
+@clause(
+    "nested-keys/rewards-reach-their-row",
+    MUST,
+    needs=[needs.SAME_REWARDS],
+    since={2: {"rule": _VECTOR_REWARDS}},
+)
 class RewardsReachTheirRow:
     """Each row's reward is one number: what its sub-env paid at this step, to float32 precision.
 
@@ -51,6 +62,19 @@ class RewardsReachTheirRow:
             return None
         lacking = "other actions did not change every other row's reward: use --against"
         return neighbours.disturbance(lab, Disturbance.REWARD, lacking)
+
+    @closed(Basis.SINGLE_RUN, edition=2)
+    def reward_has_one_size(lab: Lab) -> Divergence | None:
+        """One that grows with the batch is a column that was broadcast against a row."""
+        size = None
+        for run in filter(None, audited_runs(lab)):
+            for tick, frame in enumerate(run.frames):
+                if (paid := frame.rows[0].reward) is not None:
+                    size = size or len(paid)
+                    if len(paid) != size:
+                        message = f"the reward has {len(paid)} numbers, and elsewhere {size}"
+                        return run.divergence(tick, 0, message)
+        return None
 
 
 @clause(

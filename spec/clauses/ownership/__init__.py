@@ -1,3 +1,3 @@
 """ownership: who may write to what."""
 
-SECTIONS = ("values", "sharing")
+SECTIONS = ("values", "sharing", "functions")

@@ -23,7 +23,7 @@ from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 
-@clause("ownership/instances-are-independent", MUST, needs=[needs.MANY_INSTANCES])
+@clause("ownership/instances-are-independent", MUST, needs=[needs.MANY_INSTANCES, needs.OWN_STATE])
 class InstancesAreIndependent:
     """Two instances do not affect each other.
 

@@ -78,7 +78,7 @@ class WritingToResultsIsHarmless:
         return against_main(lab, run, context)
 
 
-@clause("ownership/actions-are-not-mutated", MUST)
+@clause("ownership/actions-are-not-mutated", MUST, needs=[needs.OWN_STATE])
 class ActionsAreNotMutated:
     """A step leaves the caller's actions as they were.
 
@@ -100,7 +100,7 @@ class ActionsAreNotMutated:
         return audit_of(Aspect.ACTIONS, [main, lab.attempt([Reset(), large], tag="audited")])
 
 
-@clause("ownership/reset-arguments-are-not-mutated", MUST)
+@clause("ownership/reset-arguments-are-not-mutated", MUST, needs=[needs.OWN_STATE])
 class ResetArgumentsAreNotMutated:
     """A reset leaves the caller's mask, options and seed list as they were.
 

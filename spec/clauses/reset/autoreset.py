@@ -263,7 +263,7 @@ class DeclaredModeIsReal:
         return None if real is declared else run.divergence(tick, ending.row, message)
 
 
-@clause("reset/declared-mode-is-not-shared", SHOULD)
+@clause("reset/declared-mode-is-not-shared", SHOULD, needs=[needs.OWN_STATE])
 class DeclaredModeIsNotShared:
     """An instance does not declare its mode in the metadata that all vector envs share.
 

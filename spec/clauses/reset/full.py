@@ -22,7 +22,7 @@ CALLS = (Channel.STEPS, Channel.RESTARTS, Channel.RAISED)
 FIRST_STEP = (Channel.STEPS, Channel.RAISED, Channel.OBSERVATION)
 
 
-@clause("reset/full-reset-restarts-every-row", MUST)
+@clause("reset/full-reset-restarts-every-row", MUST, needs=[needs.OWN_STATE])
 class FullResetRestartsEveryRow:
     """A full reset restarts every row once, and returns its first observation.
 
@@ -68,7 +68,7 @@ class FullResetRestartsEveryRow:
         return None
 
 
-@clause("reset/full-reset-cancels-autoreset", MUST, needs=[needs.WAITS_AFTER_END])
+@clause("reset/full-reset-cancels-autoreset", MUST, needs=[needs.WAITS_AFTER_END, needs.OWN_STATE])
 class FullResetCancelsAutoreset:
     """A full reset cancels any pending autoreset.
 

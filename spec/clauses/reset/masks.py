@@ -246,7 +246,7 @@ class EmptyMaskIsAccepted:
         return None
 
 
-@clause("reset/mask-is-honoured-or-refused", SHOULD)
+@clause("reset/mask-is-honoured-or-refused", SHOULD, needs=[needs.OWN_STATE])
 class MaskIsHonouredOrRefused:
     """A subject without partial reset refuses a mask, and does not restart every row in silence.
 

@@ -22,7 +22,7 @@ from vecspec.spec.closed.dialect.starts import (
     starts_are_rich,
     starts_run,
 )
-from vecspec.spec.closed.exact import history, masks, neighbours
+from vecspec.spec.closed.exact import functional, history, masks, neighbours
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
 from vecspec.spec.probes.counters import ENDLESS
@@ -52,7 +52,11 @@ def _wider(lab: Lab) -> list[int]:
     return [width for width in neighbours.widths(lab) if width > lab.outline.num_envs]
 
 
-@clause("seeding/seed-reaches-rows-by-the-rule", MUST, needs=[needs.SEEDS, needs.ROW_STREAMS])
+@clause(
+    "seeding/seed-reaches-rows-by-the-rule",
+    MUST,
+    needs=[needs.SEEDS, needs.ROW_STREAMS, needs.OWN_STATE],
+)
 class SeedReachesRowsByTheRule:
     """An integer seed reaches each row by the declared rule, such as seed + row.
 
@@ -116,7 +120,7 @@ class SameSeedSameTrace:
             message = f"Seed 11 gave the rows the seeds {first} once, and {again} another time."
             bench.require(again == first, message)
 
-    @closed(Basis.EXACT)
+    @closed(Basis.EXACT, needs.OWN_STATE)
     def runs_repeat(lab: Lab) -> Divergence | None:
         found, claimed = repeatability(lab), lab.rig.profile.declared.deterministic
         if claimed is False and not found.comparable:
@@ -125,8 +129,12 @@ class SameSeedSameTrace:
             return found.divergence
         return history.forgets_resets(lab) or history.forgets_steps(lab)
 
+    @closed(Basis.EXACT, needs.FUNCTIONAL, edition=2)
+    def second_build_repeats_the_first(lab: Lab) -> Divergence | None:
+        return functional.second_build(lab)
 
-@clause("seeding/zero-is-a-seed", MUST, needs=[needs.SEEDS])
+
+@clause("seeding/zero-is-a-seed", MUST, needs=[needs.SEEDS, needs.OWN_STATE])
 class ZeroIsASeed:
     """Seed 0 seeds the rows as any other seed does.
 

@@ -58,7 +58,7 @@ class AutoresetContinuesTheStream:
         return None
 
 
-@clause("seeding/unseeded-reset-continues-the-stream", MUST)
+@clause("seeding/unseeded-reset-continues-the-stream", MUST, needs=[needs.OWN_STATE])
 class UnseededResetContinuesTheStream:
     """A reset without a seed continues each row's stream.
 
@@ -78,7 +78,11 @@ class UnseededResetContinuesTheStream:
         return divergence
 
 
-@clause("seeding/unseeded-rows-differ", SHOULD, needs=[needs.ROW_STREAMS])
+@clause(
+    "seeding/unseeded-rows-differ",
+    SHOULD,
+    needs=[needs.ROW_STREAMS, needs.OWN_STATE, needs.NEW_INSTANCES],
+)
 class UnseededRowsDiffer:
     """Rows that were never seeded do not share a stream.
 
@@ -107,7 +111,7 @@ def global_generators() -> dict[str, bytes]:
     return {name: pickle.dumps(state) for name, state in states.items()}
 
 
-@clause("seeding/global-generators-are-left-alone", SHOULD, needs=[needs.SEEDS])
+@clause("seeding/global-generators-are-left-alone", SHOULD, needs=[needs.SEEDS, needs.OWN_STATE])
 class GlobalGeneratorsAreLeftAlone:
     """Seeding a subject does not touch the caller's global generators.
 
@@ -143,7 +147,9 @@ class GlobalGeneratorsAreLeftAlone:
         )
 
 
-@clause("seeding/noise-follows-the-seed", SHOULD, needs=[needs.SEEDS, needs.CLOSED])
+@clause(
+    "seeding/noise-follows-the-seed", SHOULD, needs=[needs.SEEDS, needs.CLOSED, needs.OWN_STATE]
+)
 class NoiseFollowsTheSeed:
     """Two runs that begin alike, and get the same actions, differ by no more than rounding.
 

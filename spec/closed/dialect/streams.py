@@ -92,7 +92,7 @@ def per_row(lab: Lab) -> bool:
 
 
 def other_width(lab: Lab) -> int | None:
-    if lab.rig.settings.num_envs:
+    if lab.has_one_width:
         return None
     return lab.outline.num_envs + (lab.traits.width_multiple or 1)
 

@@ -126,8 +126,8 @@ def undisturbed(lab: Lab) -> Divergence | None:
 
 @shared
 def widths(lab: Lab) -> list[int]:
-    """Other values of `num_envs` to try: none if the user has chosen one."""
-    if lab.rig.settings.num_envs:
+    """Other values of `num_envs` to try: none if the user has chosen one, or it is built once."""
+    if lab.has_one_width:
         return []
     multiple = lab.traits.width_multiple or 1
     return sorted({n + -n % multiple for n in lab.allowance.widths} - {lab.outline.num_envs})

@@ -27,7 +27,8 @@ def tensors_in(value: Any) -> list[Any]:
     return [leaf for leaf in leaves(value) if hasattr(leaf, "detach")]
 
 
-def audit_rows(spaces: DeclaredSpaces, results: list[RowResult | None]) -> Audit:
+def audit_rows(spaces: DeclaredSpaces, results: list[RowResult | None], vectors: bool) -> Audit:
+    """`vectors`: a reward may be more than one number."""
     for row, seen in enumerate(results):
         if seen is None:
             continue
@@ -35,16 +36,28 @@ def audit_rows(spaces: DeclaredSpaces, results: list[RowResult | None]) -> Audit
         for name, value in shown.items():
             if isinstance(value, Missing):
                 yield Aspect.SPACE, row, f"for the {name}, there are {value}"
-            elif value is not None:
+            elif value is not None and spaces.single_observation is not None:
                 problem = outside(spaces.single_observation, value)
                 yield Aspect.SPACE, row, problem and f"the {name} is not in its space: {problem}"
         if seen.reward is not None:
-            # A team's reward is one number for each agent.
-            parts = seen.reward.values() if isinstance(seen.reward, dict) else [seen.reward]
-            right = all(_is_scalar(part) and np.isfinite(part) for part in parts)
-            wrong = None if right else f"the reward is {show(seen.reward)}, not one finite number"
+            right = _is_reward(seen.reward, spaces.reward, vectors)
+            wanted = "finite, and one number or a vector" if vectors else "one finite number"
+            wrong = None if right else f"the reward is {show(seen.reward)}, not {wanted}"
             yield Aspect.REWARD, row, wrong
             yield from _audit_flags(row, seen)
+
+
+def _is_reward(reward: Any, space: Any, vectors: bool) -> bool:
+    """A column is no vector unless it is declared: added to the values, it makes a matrix."""
+    if isinstance(reward, dict):  # one for each agent
+        each = getattr(space, "spaces", {})
+        return all(_is_reward(part, each.get(key), vectors) for key, part in reward.items())
+    if not isinstance(reward, np.ndarray | np.generic | int | float):
+        return False
+    array = np.asarray(reward)
+    shown = array.size > 1 if space is None else array.shape == space.shape
+    fits = array.ndim == 0 or (vectors and shown)
+    return fits and array.dtype.kind in "biuf" and bool(np.isfinite(array).all())
 
 
 def _is_scalar(value: Any) -> bool:
@@ -61,6 +74,10 @@ def _audit_flags(row: int, seen: RowResult) -> Audit:
         dtype = np.asarray(flag).dtype
         yield Aspect.FLAG_SHAPE, row, None
         yield Aspect.FLAG_DTYPE, row, None if dtype.kind == "b" else f"{name} has dtype {dtype}"
+    if seen.agents_done is not None and any(given.values()):
+        live = not all(np.all(part) for part in leaves(seen.agents_done))
+        message = f"the row has ended, and its agents' done flags are {show(seen.agents_done)}"
+        yield Aspect.AGENTS, row, message if live else None
     if len(given) == len(flags):
         union = bool(seen.done) == bool(seen.terminated or seen.truncated)
         yield Aspect.DONE, row, None if union else f"the flags are {show(given)}"
