@@ -1,4 +1,4 @@
-"""Gymnasium: any `VectorEnv` of release 1.0 or later, wrappers included."""
+"""Gymnasium: any `VectorEnv` of release 0.29 or later, wrappers included."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
+import numpy as np
 from gymnasium import vector
 
+from vecspec.adapters.finals import with_finals
+from vecspec.adapters.tensors import like
 from vecspec.spec import (
     Autoreset,
     Configuration,
     DeclaredSpaces,
+    MaskForm,
     Output,
     PerRow,
     Seeding,
@@ -19,8 +23,11 @@ from vecspec.spec import (
     handed,
 )
 
-# Release 1.0 has next-step autoreset only, and no masks.
+# Releases before 1.1 have one mode of autoreset, and no masks.
 HAS_MODES = hasattr(vector, "AutoresetMode")
+IS_0_29 = not hasattr(vector, "VectorWrapper")
+_ONLY_MODE = Autoreset.SAME_STEP if IS_0_29 else Autoreset.NEXT_STEP
+_WRAPPER = getattr(vector, "VectorEnvWrapper" if IS_0_29 else "VectorWrapper")
 MODES = {
     Autoreset.NEXT_STEP: "NextStep",
     Autoreset.SAME_STEP: "SameStep",
@@ -35,13 +42,13 @@ def _make(env_fns: Sequence[Callable[[], Any]], kind: str, mode: Autoreset, **ke
 
 
 def _in_each_mode(name: str, kind: str, **keywords: Any) -> list[Configuration]:
-    modes = list(MODES) if HAS_MODES else [Autoreset.NEXT_STEP]
+    modes = list(MODES) if HAS_MODES else [_ONLY_MODE]
     return [
         Configuration(f"{name}{m}", partial(_make, kind=kind, mode=m, **keywords)) for m in modes
     ]
 
 
-def _declared_mode(env: Any) -> Autoreset | None:
+def declared_mode(env: Any) -> Autoreset | None:
     declared = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
     spelled = str(getattr(declared, "value", declared)).lower().replace("_", "").replace("-", "")
     return next((mode for mode, name in MODES.items() if name.lower() == spelled), None)
@@ -54,6 +61,8 @@ class GymnasiumAdapter:
         *_in_each_mode("gymnasium-async/", "AsyncVectorEnv"),
         *_in_each_mode("gymnasium-async/pipes-", "AsyncVectorEnv", shared_memory=False)[:1],
     )
+    mask_form = MaskForm.ARRAY
+    _observations: Any = None
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -69,14 +78,15 @@ class GymnasiumAdapter:
         stock = isinstance(env, vector.SyncVectorEnv | vector.AsyncVectorEnv)
         stock_inside = isinstance(env.unwrapped, vector.SyncVectorEnv | vector.AsyncVectorEnv)
         return Traits(
-            autoreset=_declared_mode(env),
+            autoreset=_ONLY_MODE if stock_inside and IS_0_29 else declared_mode(env),
             # Only those two classes document masks, seeds and Text. Others are tried.
             partial_reset=HAS_MODES if stock or (stock_inside and not HAS_MODES) else None,
+            mask_form=MaskForm.ARRAY if stock_inside else None,
             seeding=Seeding.OFFSET if stock_inside else None,
             seed_list=stock or None,
             text=stock or None,
             lends_buffers=getattr(env.unwrapped, "copy", True) is False,
-            wrapper=isinstance(env, vector.VectorWrapper),
+            wrapper=isinstance(env, _WRAPPER),
         )
 
     def spaces(self) -> DeclaredSpaces:
@@ -86,33 +96,24 @@ class GymnasiumAdapter:
             env.single_action_space,
             env.observation_space,
             env.action_space,
+            reward=getattr(env.unwrapped, "reward_space", None),
         )
 
     def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
-        if mask is not None:
-            options = handed({**(options or {}), "reset_mask": mask})
-        observations, infos = self.env.reset(seed=seed, options=options)
-        return Output(observations, **_split(infos))
+        rows, form = None, self.mask_form
+        if mask is not None and form is MaskForm.INDICES:
+            rows, chosen = range(self.env.num_envs), like(self._observations, np.flatnonzero(mask))
+            options = handed({**(options or {}), "env_idx": chosen})
+        elif mask is not None:
+            chosen = like(self._observations, mask) if form is MaskForm.TENSOR else mask
+            options = handed({**(options or {}), "reset_mask": chosen})
+        self._observations, infos = self.env.reset(seed=seed, options=options)
+        return Output(self._observations, rows=rows, **with_finals(infos))
 
     def step(self, actions: Any) -> Output:
         result = self.env.step(tuple(actions) if isinstance(actions, PerRow) else actions)
         observations, rewards, terminated, truncated, infos = result
-        return Output(observations, rewards, terminated, truncated, **_split(infos))
+        return Output(observations, rewards, terminated, truncated, **with_finals(infos))
 
     def close(self) -> None:
         self.env.close()
-
-
-def _split(infos: Any) -> dict[str, Any]:
-    """The final observations and infos, which Gymnasium keeps among the others."""
-    if isinstance(infos, list):
-        finals = PerRow(info.get("final_obs") for info in infos)
-        final_infos = [info.get("final_info", {}) for info in infos]
-        return {"infos": infos, "final_observations": finals, "final_infos": final_infos}
-    return {
-        "infos": infos,
-        "final_observations": infos.get("final_obs"),
-        "has_final": infos.get("_final_obs"),
-        "final_infos": infos.get("final_info", {}),
-        "has_final_info": infos.get("_final_info"),
-    }

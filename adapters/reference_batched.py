@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 
 from gymnasium import spaces
 
+from vecspec.adapters.spaces import box
 from vecspec.adapters.tensordict_env import TensorDictAdapter
-from vecspec.adapters.torchrl_specs import spaces_of_specs, unbounded
+from vecspec.adapters.torchrl_specs import spaces_of_specs
 from vecspec.spec import Configuration, DeclaredSpaces, Output, Rows, Seeding, Traits
 
 _Makers = Sequence[Callable[[], Any]]
@@ -43,7 +44,7 @@ def _holding(example: Any) -> spaces.Space[Any]:
         return spaces.Dict({name: _holding(part) for name, part in example.items()})
     if isinstance(example, tuple):
         return spaces.Tuple(map(_holding, example))
-    return unbounded(tuple(example.shape), example.numpy().dtype)
+    return box(tuple(example.shape), example.numpy().dtype)
 
 
 class BatchedEnvAdapter(TensorDictAdapter):

@@ -8,44 +8,18 @@ from typing import Any, ClassVar
 
 from vecspec.spec import Autoreset, Configuration, DeclaredSpaces, Output, PerRow, Traits
 
-AGENT = "agent"
-
-
-class _Solo:
-    """A Gymnasium env as what SuperSuit batches: a PettingZoo parallel env, here of one agent."""
-
-    possible_agents = agents = (AGENT,)
-
-    def __init__(self, env: Any) -> None:
-        self.env, self.unwrapped, self.metadata = env, env.unwrapped, env.metadata
-
-    def observation_space(self, agent: str) -> Any:
-        return self.env.observation_space
-
-    def action_space(self, agent: str) -> Any:
-        return self.env.action_space
-
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[Any, ...]:
-        return tuple({AGENT: part} for part in self.env.reset(seed=seed, options=options))
-
-    def step(self, actions: dict[str, Any]) -> tuple[Any, ...]:
-        return tuple({AGENT: part} for part in self.env.step(actions[AGENT]))
-
-    def close(self) -> None:
-        self.env.close()
-
 
 def _one_row(env_fn: Callable[[], Any]) -> Any:
     from supersuit.vector import MarkovVectorEnv
 
-    return MarkovVectorEnv(_Solo(env_fn()))
+    return MarkovVectorEnv(env_fn())
 
 
-def _make(env_fns: Sequence[Callable[[], Any]], num_cpus: int) -> Any:
+def _make(pz_env_fns: Sequence[Callable[[], Any]], num_cpus: int) -> Any:
     """What `concat_vec_envs_v1` builds, from one constructor a row in place of copies of one."""
     from supersuit.vector import MakeCPUAsyncConstructor
 
-    rows = [partial(_one_row, env_fn) for env_fn in env_fns]
+    rows = [partial(_one_row, env_fn) for env_fn in pz_env_fns]
     example = rows[0]()
     example.close()
     construct = MakeCPUAsyncConstructor(num_cpus)

@@ -12,6 +12,8 @@ class TensorDictAdapter:
     """The transition's "next" is the final observation, and the state holds the fresh one."""
 
     adds_to_input: ClassVar[bool] = False
+    lent_width: int | None = None
+    """The batch size of each reset, for an env that has none of its own."""
 
     def __init__(self, env: Any) -> None:
         self.tensordict_env = env
@@ -38,12 +40,16 @@ class TensorDictAdapter:
         outcome = transition.get("next")
         names = ("terminated", "truncated", "done") if "truncated" in env.done_keys else ("done",)
         flags = {name: _column(outcome, [name]) for name in names if name in env.done_keys}
-        flags = flags or {"done": _column(outcome, _named(env.done_keys, "done"))}
+        groups = [key for key in _named(env.done_keys, "done") if key != "done"]
+        agents = _column(outcome, groups) if flags and groups else None
+        flags = flags or {"done": _column(outcome, groups)}
         return Output(
             self._observe(self._keep(state)),
             _column(outcome, env.reward_keys),
             final_observations=self._observe(outcome),
             has_final=flags.get("done"),
+            infos=self._infos(state),
+            agents_done=agents,
             raw=(transition, state),
             **flags,
         )
@@ -56,8 +62,17 @@ class TensorDictAdapter:
         if mask is not None:
             keys = ["_reset"] if "done" in env.done_keys else env.reset_keys
             given = self._hand(self._input(mask, lambda m: dict.fromkeys(keys, m[:, None])))
+        elif self.lent_width:
+            from tensordict import TensorDict
+
+            given = TensorDict(batch_size=[self.lent_width], device=env.device)
         state = env.reset(given, **keywords)
-        return Output(self._observe(self._keep(state)), raw=state)
+        return Output(self._observe(self._keep(state)), infos=self._infos(state), raw=state)
+
+    def _infos(self, state: Any) -> dict[str, Any] | None:
+        """A mask of legal actions is an observation's entry of its own."""
+        masked = "action_mask" in self.tensordict_env.observation_keys
+        return {"action_mask": state.get("action_mask")} if masked else None
 
     def _keep(self, state: Any) -> Any:
         # In this dialect the state is an argument of the next call, so the caller needs its own.
@@ -76,7 +91,7 @@ class TensorDictAdapter:
 
         env, width = self.tensordict_env, _length(values)
         state = self._state
-        if state is None or state.batch_size[0] != width:
+        if state is None or (state.batch_size[0] != width and not self.lent_width):
             state = TensorDict(batch_size=[width], device=env.device)
         if isinstance(values, PerRow):
             rows = zip(state.unbind(0), values, strict=True)

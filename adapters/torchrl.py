@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from vecspec.adapters.tensordict_env import TensorDictAdapter, top_names
-from vecspec.adapters.torchrl_specs import spaces_of_specs
+from vecspec.adapters.torchrl_specs import reward_space, spaces_of_specs
 from vecspec.spec import Configuration, DeclaredSpaces, Output, Seeding, Traits
 
 
@@ -42,11 +42,13 @@ class TorchRLAdapter(TensorDictAdapter):
     )
     adds_to_input = True
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Any, num_envs: int | None = None) -> None:
         from torchrl.envs import ParallelEnv, SerialEnv
 
         super().__init__(env)
-        if not env.batch_size:
+        if not env.batch_size and num_envs and not env.batch_locked:
+            self.lent_width = num_envs
+        elif not env.batch_size:
             raise ValueError(
                 f"{type(env).__name__} has no batch dimension. Return a batched env, such as "
                 "SerialEnv(num_envs, make_one)"
@@ -86,7 +88,9 @@ class TorchRLAdapter(TensorDictAdapter):
     def spaces(self) -> DeclaredSpaces:
         env = self.tensordict_env
         observation = {name: env.full_observation_spec[name] for name in self._observation_names()}
-        return spaces_of_specs(observation, env.full_action_spec, 1)
+        batch_dims = 0 if self.lent_width else 1
+        declared = spaces_of_specs(observation, env.full_action_spec, batch_dims)
+        return replace(declared, reward=reward_space(env.full_reward_spec, batch_dims))
 
     def transformed(self, env: Any) -> Any:
         from torchrl.envs import StepCounter, TransformedEnv

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from vecspec.adapters.spaces import box
 from vecspec.spec import DeclaredSpaces
 
 
@@ -14,6 +15,13 @@ def spaces_of_specs(observation: Any, action: Any, batch_dims: int) -> DeclaredS
     """The spaces of one row, from its two full specs."""
     found = (_space(spec, batch_dims) for spec in (observation, action))
     return DeclaredSpaces(*map(_bare, found))
+
+
+def reward_space(spec: Any, batch_dims: int) -> Any:
+    """That of one row's reward, without the trailing dimension that the adapter drops."""
+    shapes = {key: spec[key].shape[batch_dims:] for key in spec.keys(True, True)}
+    found = {key: box(shape[:-1] if shape[-1:] == (1,) else shape) for key, shape in shapes.items()}
+    return next(iter(found.values())) if len(found) == 1 else spaces.Dict(list(found.items()))
 
 
 def _bare(full: Any) -> Any:
@@ -40,17 +48,8 @@ def _space(spec: Any, batch_dims: int) -> spaces.Space[Any]:
         if not shape and dtype == np.int64:
             return spaces.Discrete(int(high) + 1)
     else:
-        return unbounded(shape, dtype)
+        return box(shape, dtype)
     return spaces.Box(np.asarray(low, dtype), np.asarray(high, dtype), shape, dtype)
-
-
-def unbounded(shape: tuple[int, ...], dtype: Any) -> spaces.Box:
-    limits: tuple[Any, Any] = (-np.inf, np.inf) if dtype.kind == "f" else (0, 1)
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return spaces.Box(
-        np.full(shape, limits[0], dtype), np.full(shape, limits[1], dtype), shape, dtype
-    )
 
 
 class _OneHot(spaces.Box):

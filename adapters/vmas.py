@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from gymnasium import spaces
-
+from vecspec.adapters.spaces import as_gymnasium
 from vecspec.spec import (
     Autoreset,
     Configuration,
@@ -31,18 +30,6 @@ def _make(num_envs: int, device: str = "cpu") -> Any:
         n_agents=2,
         collisions=False,
     )
-
-
-def _space(space: Any) -> Any:
-    """The Gymnasium space for one of the old Gym's, which VMAS declares."""
-    kind = type(space).__name__
-    if kind == "Dict":
-        return spaces.Dict({key: _space(part) for key, part in space.spaces.items()})
-    if kind == "Tuple":
-        return spaces.Tuple(map(_space, space.spaces))
-    if kind == "Box":
-        return spaces.Box(space.low, space.high, space.shape, space.dtype)
-    return spaces.Discrete(space.n) if kind == "Discrete" else spaces.MultiDiscrete(space.nvec)
 
 
 def _joined(parts: Any) -> Any:
@@ -78,7 +65,7 @@ class VmasAdapter:
 
     def spaces(self) -> DeclaredSpaces:
         world = self._world
-        return DeclaredSpaces(_space(world.observation_space), _space(world.action_space))
+        return DeclaredSpaces(*map(as_gymnasium, (world.observation_space, world.action_space)))
 
     def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
         if self.env is not self._world:

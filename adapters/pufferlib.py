@@ -1,0 +1,72 @@
+"""PufferLib 2 and 3: the vector envs, and a native `PufferEnv`, with all rows stepping together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from vecspec.adapters.spaces import as_gymnasium
+from vecspec.spec import Autoreset, Configuration, DeclaredSpaces, Output, Traits
+
+
+def _emulated(env_fn: Callable[[], Any], **keywords: Any) -> Any:
+    from pufferlib.emulation import GymnasiumPufferEnv
+
+    return GymnasiumPufferEnv(env=env_fn(), **keywords)
+
+
+def _serial(env_fns: Sequence[Callable[[], Any]]) -> Any:
+    from pufferlib import vector
+
+    rows, count = [partial(_emulated, env_fn) for env_fn in env_fns], len(env_fns)
+    return vector.make(rows, [[]] * count, [{}] * count, backend=vector.Serial, num_envs=count)
+
+
+class PufferLibAdapter:
+    serves: ClassVar[tuple[str, ...]] = (
+        "pufferlib.PufferEnv",
+        *(f"pufferlib.vector.{name}" for name in ("Serial", "Multiprocessing", "Ray")),
+    )
+    configurations: ClassVar[Sequence[Configuration]] = (
+        Configuration("pufferlib", _serial, ("pufferlib",), "pufferlib"),
+    )
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        if getattr(env, "agents_per_batch", env.num_agents) != env.num_agents:
+            raise ValueError(
+                "with a batch_size below num_envs, a step returns only the rows that are ready. "
+                "Leave batch_size out"
+            )
+
+    @property
+    def traits(self) -> Traits:
+        native = not getattr(self.env, "emulated", False)
+        return Traits(
+            autoreset=Autoreset.SAME_STEP if native else Autoreset.NEXT_STEP,
+            partial_reset=False,
+            options=False,
+            infos=False,  # they are a list that is not aligned with the rows
+            final_observation=False,
+            text=False,
+            # Every observation but a Box is recoded as a flat one, on purpose.
+            refuses=("dict", "tuple", "nested", "discrete"),
+            lends_buffers=True,
+        )
+
+    def spaces(self) -> DeclaredSpaces:
+        env = self.env
+        singles = (env.single_observation_space, env.single_action_space)
+        return DeclaredSpaces(*map(as_gymnasium, singles))
+
+    def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
+        if mask is not None:
+            raise ValueError("PufferLib has no partial reset")
+        return Output((self.env.reset() if seed is None else self.env.reset(seed))[0])
+
+    def step(self, actions: Any) -> Output:
+        return Output(*self.env.step(actions)[:4])
+
+    def close(self) -> None:
+        self.env.close()
