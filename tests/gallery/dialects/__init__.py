@@ -1,0 +1,1 @@
+"""Subjects that the kit knows by their shape: simulators, JAX envs and batches of games."""
