@@ -1,4 +1,8 @@
-"""Generates programs with Hypothesis. The same seed gives the same programs."""
+"""Generates programs with Hypothesis. The same seed gives the same programs.
+
+Hypothesis mixes the constants of all imported source files into its draws, but for integers under
+100. So every choice here is among fewer than that, and the seed alone decides it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
+import importlib
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,14 @@ def generated():
 
 def test_generation_repeats_for_a_seed_and_varies_between_seeds():
     assert generate(1, 6, 4) == generate(1, 6, 4) != generate(2, 6, 4)
+
+
+def test_generation_ignores_the_source_files_that_are_imported(generated, monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:  # Hypothesis passes over what looks like a test
+        Path(folder, "neighbour.py").write_text(f"NUMBERS = {list(range(-200, 200))}")
+        monkeypatch.syspath_prepend(folder)
+        importlib.import_module("neighbour")
+        assert generate(0, 32, 9) == generated
 
 
 def test_generation_varies_widths_spaces_and_resets(generated):
