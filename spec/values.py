@@ -121,14 +121,20 @@ def difference(expected: Any, seen: Any, path: str = "", tolerance: float = 0.0)
 def _identical(expected: Any, seen: Any) -> bool:
     """A shortcut for the equal numbers and arrays that nearly every comparison meets."""
     if type(expected) is np.ndarray:
-        alike = type(seen) is np.ndarray and (expected.dtype, expected.shape) == (
-            seen.dtype,
-            seen.shape,
-        )
-        return alike and expected.tobytes() == seen.tobytes()
+        alike = type(seen) is np.ndarray and expected.dtype == seen.dtype
+        return alike and expected.shape == seen.shape and expected.tobytes() == seen.tobytes()
     if type(expected) in (bool, int, float) and isinstance(seen, np.bool_ | np.number):
         return bool(expected == seen.item())
     return False
+
+
+def is_set(flag: Any) -> bool:
+    """Whether a row's flag is set, in whatever shape it comes."""
+    if flag is None or isinstance(flag, bool | np.bool_):  # NumPy takes far longer to say so
+        return bool(flag)
+    if isinstance(flag, dict):  # one for each agent
+        return any(map(is_set, flag.values()))
+    return not isinstance(flag, Missing) and bool(np.any(flag))
 
 
 def is_sequence(value: Any) -> bool:

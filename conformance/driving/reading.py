@@ -10,7 +10,7 @@ import numpy as np
 
 from vecspec.spec.model import RowResult
 from vecspec.spec.subject import Output, PerRow
-from vecspec.spec.values import Missing, row_of
+from vecspec.spec.values import is_set, row_of
 
 
 def contents(output: Output) -> dict[str, Any]:
@@ -44,16 +44,16 @@ def rows_of(copied: dict[str, Any], likes: Sequence[Any]) -> list[RowResult | No
     for i, row in enumerate(covered):
         flags = terminated[i], truncated[i], done[i]
         if finals is None or "has_final" in copied:
-            present = finals is not None and _is_set(has_final[i])
+            present = finals is not None and is_set(has_final[i])
         else:  # a dense array has no way to say that a row holds nothing
-            present = isinstance(finals, PerRow) or any(map(_is_set, flags))
+            present = isinstance(finals, PerRow) or any(map(is_set, flags))
         results[row] = RowResult(
             row_of(copied.get("observations"), i, width, likes[row]),
             infos[i],
             reward[i],
             *flags,
             row_of(finals, i, width, likes[row]) if present else None,
-            final_infos[i] if has_final_info[i] is None or _is_set(has_final_info[i]) else {},
+            final_infos[i] if has_final_info[i] is None or is_set(has_final_info[i]) else {},
             agents[i],
         )
     return results
@@ -63,14 +63,6 @@ def _column(values: Any, width: int) -> Sequence[Any]:
     if isinstance(values, np.ndarray) and values.shape[:1] == (width,):
         return list(values)
     return [row_of(values, index, width, like=0) for index in range(width)]
-
-
-def _is_set(flag: Any) -> bool:
-    if isinstance(flag, np.bool_):
-        return bool(flag)
-    if isinstance(flag, dict):  # one for each agent
-        return any(map(_is_set, flag.values()))
-    return not isinstance(flag, Missing) and bool(np.any(flag))
 
 
 def _without_masks(value: Any) -> Any:
@@ -90,6 +82,6 @@ def _infos(infos: Any, width: int) -> list[dict[str, Any]]:
         column = _infos(values, width) if isinstance(values, dict) else _column(values, width)
         mask = _column(infos[f"_{key}"], width) if f"_{key}" in infos else [np.True_] * width
         for told, value, present in zip(rows, column, mask, strict=True):
-            if _is_set(present):
+            if is_set(present):
                 told[key] = value
     return rows

@@ -173,9 +173,10 @@ class Run(Instance, protocols.Run):
         super().discard(orderly)
         self._journal.discard()
 
-    def lines(self) -> list[Line]:
+    def lines(self, calls: int | None = None) -> list[Line]:
+        """Of all calls, or of the first so many: for a wide batch, each line is costly."""
         lines: list[Line] = [(aside, []) for aside in self._asides.get(0, ())]
-        for number, record in enumerate(self.records, 1):
+        for number, record in enumerate(self.records[:calls], 1):
             states = [
                 (visited or [state])[-1]
                 for visited, state in zip(record.visited, record.states, strict=True)

@@ -99,11 +99,11 @@ def _is_the_spaces_own(error: BaseException, program: Program) -> bool:
 
 
 def _finding(run: Run, program: Program, blame: Blame, found: Divergence) -> Finding:
-    lines, detail, plain, channel = run.lines(), "", run.rig.profile.plain, found.channel
+    detail, plain, channel = "", run.rig.profile.plain, found.channel
     # A wrong call on a sub-env may show only in what a later call returns.
     late = channel in (Channel.STEPS, Channel.RESTARTS)
     length = len(run.records) if late else max(found.tick + 1, 1)
-    shortened = program.with_calls(program.calls[:length])
+    shortened, lines = program.with_calls(program.calls[:length]), run.lines(length)
     if run.raised and channel is Channel.RAISED:
         detail = subject_traceback(run.raised.error)
         lines.append((run.raised.label, []))

@@ -26,7 +26,7 @@ from vecspec.conformance.jobs import Job
 from vecspec.conformance.loading import load_source
 from vecspec.conformance.registry import registry
 from vecspec.spec.bench import Settings, Source
-from vecspec.spec.clause import clauses
+from vecspec.spec.clause import blame_in
 from vecspec.spec.program import Program
 from vecspec.spec.verdicts import CONSTRUCTION, Avoided, Skip, SubjectRaised
 
@@ -73,7 +73,7 @@ class _Host:
         self._folder, self._messages = folder, messages
         self._pulse = Pulse(folder)
         interpreter.prepare(self._pulse.go_on)
-        clauses()
+        blame_in(first.job.profile.edition)  # or each fork would collect the clauses for itself
         registry()
         self._state = interpreter.State()
         self._source = load_source(first.location, first.settings.device)

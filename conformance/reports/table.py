@@ -5,8 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-import numpy as np
-
 from vecspec.spec import model
 from vecspec.spec.compare import describe_stamp
 from vecspec.spec.model import RowResult
@@ -14,7 +12,7 @@ from vecspec.spec.probes.counters import Probe, Quirk, State
 from vecspec.spec.probes.layouts import space_of
 from vecspec.spec.program import Program
 from vecspec.spec.traits import Traits
-from vecspec.spec.values import Missing, show
+from vecspec.spec.values import is_set, show
 from vecspec.spec.verdicts import Line
 
 Table = tuple[tuple[str, ...], ...]
@@ -30,8 +28,7 @@ def cell(result: RowResult | None, row: int, state: State | None = None) -> str:
     where = describe_stamp(result.observation, row)
     if where is None and state is not None:
         where = f"episode {state.episode}, step {state.step}"
-    flags = {name: getattr(result, name) for name in _FLAGS}
-    named = [name for name, flag in flags.items() if not isinstance(flag, Missing) and np.any(flag)]
+    named = [name for name in _FLAGS if is_set(getattr(result, name))]
     if len(named) > 1 and "done" in named:
         named.remove("done")
     return ", ".join([where or show(result.observation, 28), *named])
