@@ -52,7 +52,7 @@ class BatchedEnvAdapter(TensorDictAdapter):
         f"vecspec.reference.{name}" for name in ("BatchedEnv", "TransformedEnv", "ModelEnv")
     )
     # A worker with TensorDict rows takes seconds to import torch, so the configurations with
-    # workers get such rows only where a clause needs them.
+    # workers get such rows only where a witness needs them.
     configurations: ClassVar[Sequence[Configuration]] = tuple(
         Configuration(f"reference/batched-{name}", make, ("torch", "tensordict"), "torch")
         for name, make in (

@@ -42,7 +42,7 @@ class Rows(StrEnum):
 
     GYMNASIUM = "gymnasium"
     TENSORDICT = "tensordict"
-    BOTH = "both"  # TensorDict envs only where a clause cannot do without them
+    BOTH = "both"  # TensorDict envs only where a witness cannot do without them
     PETTINGZOO = "pettingzoo"
 
 

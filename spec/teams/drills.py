@@ -26,22 +26,17 @@ def takes_as_gymnasium(bench: Bench, teams: Teams) -> bool:
 
 
 def taken(bench: Bench, *witnesses: Teams) -> list[Teams]:
-    """The witnesses that the subject can be given.
-
-    One that takes both kinds of row gets TensorDict ones only if it must, and then one witness.
-    """
-    if bench.traits.rows is Rows.TENSORDICT:
+    """The witnesses that the subject can be given. With none, the first is refused when opened."""
+    if bench.traits.rows is not Rows.GYMNASIUM:
         return list(witnesses)
-    found = [teams for teams in witnesses if takes_as_gymnasium(bench, teams)]
-    if bench.traits.rows is Rows.BOTH:
-        return found or [witnesses[0]]
-    if not found:
-        raise Unsupported("needs TensorDict sub-envs, which `make(td_env_fns)` asks for")
-    return found
+    return [teams for teams in witnesses if takes_as_gymnasium(bench, teams)] or [witnesses[0]]
 
 
 def opened(bench: Bench, teams: Teams, **keywords: Any) -> AbstractContextManager[TeamRun]:
-    return bench.open_teams(teams, takes_as_gymnasium(bench, teams), **keywords)
+    as_gymnasium = takes_as_gymnasium(bench, teams)
+    if bench.traits.rows is Rows.GYMNASIUM and not as_gymnasium:
+        raise Unsupported("needs TensorDict sub-envs, which `make(td_env_fns)` asks for")
+    return bench.open_teams(teams, as_gymnasium, **keywords)
 
 
 def cross_boundaries(run: TeamRun) -> None:

@@ -62,8 +62,6 @@ def _places(bench: Bench, other: str) -> list[Placement]:
         places = [place for place in places if place.alike or place.leaves_the_cpu]
     if bench.traits.rows is Rows.GYMNASIUM:
         return [place for place in places if place.rows == "cpu"]
-    if bench.traits.rows is Rows.BOTH and other == "meta":
-        return [c for c in places if c.rows == "cpu" or c == Placement(None, "meta")]
     return places
 
 

@@ -19,7 +19,7 @@ from vecspec.spec.closed.recording import Aspect, Recording
 from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.probes.teams import solo
 from vecspec.spec.teams.compare import spelled
-from vecspec.spec.teams.drills import NEEDS, opened, taken
+from vecspec.spec.teams.drills import NEEDS, opened
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, NotRun, SubjectRaised
 
 
@@ -95,7 +95,7 @@ class MixedRowsNeedABatchDevice:
     def check(bench: Bench) -> None:
         require_device_parameter(bench)
         other = other_device(bench)
-        (teams,) = taken(bench, [solo(), solo(device=other)])
+        teams = [solo(), solo(device=other)]
         try:
             with opened(bench, teams, device=other) as run:
                 run.reset()

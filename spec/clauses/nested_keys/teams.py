@@ -158,8 +158,7 @@ class AcceptsRowsWithAnEmptyBatch:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        (teams,) = taken(bench, _batched((32, 0)))
-        require_model(bench, teams, use_every_call, _PLAIN_CALLS)
+        require_model(bench, _batched((32, 0)), use_every_call, _PLAIN_CALLS)
 
 
 def _marked(run: TeamRun, data: Any, prefix: Path) -> list[dict[Path, Any]]:

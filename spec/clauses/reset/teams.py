@@ -162,8 +162,7 @@ class RootMaskOverridesNestedMasks:
             run.reset(MIDDLE_ROW)
             run.step()
 
-        (teams,) = taken(bench, [under_root_flag(ENDLESS)] * 3)
-        require_model(bench, teams, drill, (PLAIN, reset_middle_row))
+        require_model(bench, [under_root_flag(ENDLESS)] * 3, drill, (PLAIN, reset_middle_row))
 
 
 @clause("reset/nested-masks-restart-their-part", MUST, needs=NEEDS)
@@ -181,8 +180,7 @@ class NestedMasksRestartTheirPart:
             run.reset(SOME_AGENTS)
             run.step()
 
-        (teams,) = taken(bench, LIVE_SIBLINGS)
-        require_model(bench, teams, drill, (PLAIN, reset_middle_row))
+        require_model(bench, LIVE_SIBLINGS, drill, (PLAIN, reset_middle_row))
 
 
 @clause("reset/partial-sibling-masks-are-refused", MUST, needs=NEEDS)
@@ -195,8 +193,7 @@ class PartialSiblingMasksAreRefused:
 
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
-        (teams,) = taken(bench, LIVE_SIBLINGS)
-        with sound(bench, teams) as run:
+        with sound(bench, LIVE_SIBLINGS) as run:
             run.reset()
             run.step()
             for key, mask in SOME_AGENTS.items():
@@ -218,9 +215,7 @@ class RootFlagDecidesAlone:
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
         # A live row with a flagged agent must also be left alone at a step where another row ends.
-        (teams,) = taken(
-            bench, [under_root_flag(2), under_root_flag(ENDLESS, (1,)), under_root_flag(5, (2, 9))]
-        )
+        teams = [under_root_flag(2), under_root_flag(ENDLESS, (1,)), under_root_flag(5, (2, 9))]
         require_model(bench, teams, cross_boundaries, (PLAIN, cross_boundaries))
 
 
@@ -234,9 +229,7 @@ class NestedFlagTriggersReset:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        (teams,) = taken(
-            bench, [siblings((2, ENDLESS)), siblings(blue=(ENDLESS, 3, 5)), siblings()]
-        )
+        teams = [siblings((2, ENDLESS)), siblings(blue=(ENDLESS, 3, 5)), siblings()]
         require_model(bench, teams, cross_boundaries, (PLAIN, cross_boundaries))
 
 
@@ -253,8 +246,7 @@ class NestedResetRenewsOuterEntries:
             agents = (Group(RED, (2,), (n,), acts=True, earns=True) for n in (2, 3, ENDLESS))
             return [Team((Group(observes=outside), group)) for group in agents]
 
-        (teams,) = taken(bench, batch(True))
-        require_model(bench, teams, cross_boundaries, (batch(False), cross_boundaries))
+        require_model(bench, batch(True), cross_boundaries, (batch(False), cross_boundaries))
 
 
 @clause("reset/terminated-alone-ends-episode", MUST, needs=NEEDS)
