@@ -59,7 +59,8 @@ class Bench(protocols.Bench):
         key = program, sorted(self.rig.avoid)
         trial = self.rig.recall(key, lambda: try_program(self.rig, program))
         self._take(trial, witness.may_refuse or witness.refusal_passes)
-        self.required |= witness.refusal_passes and trial.raised_at == 1
+        if witness.refusal_passes and trial.raised_at == 1:  # unless it refuses every step
+            self.required |= self.judge(program.with_probes(quirks=()))
         first, plain = program.probes[0], self.profile.plain
         both = first.observation == first.action and first.action != plain.action
         if both and trial.raised_at is not None:

@@ -115,7 +115,7 @@ class DeclaredSpacesCoverEveryRow:
         for pair in (("tight", "wide-control"), ("discrete-start", "discrete-large")):
             witness = program([Probe(action=layout) for layout in pair], *steps(1))
             tried = bench.run(witness)
-            if tried and Situation.CONSTRUCTION in tried.situations:
+            if tried and tried.raised and tried.raised.in_construction:
                 bench.required = True  # refused
             elif tried and tried.finished:
                 declared, (first, second) = declared_on(bench, tried.probes), map(space_of, pair)

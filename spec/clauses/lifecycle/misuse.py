@@ -158,6 +158,7 @@ class StepBeforeResetIsRefused:
     def check(bench: Bench) -> None:
         accepted = bench.drive(lambda instance: try_step(instance) is None)
         bench.require(not accepted, "A step before the first reset was accepted.")
+        bench.drive(lambda instance: instance.begin())  # or it may refuse every step
 
 
 @clause("lifecycle/use-after-close-is-refused", SHOULD)
