@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from argparse import Namespace
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import fields
-from pathlib import Path
 
 from vecspec.conformance.checking import check_all
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.files import check_writable, write_reports
 from vecspec.conformance.gate import Gate
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.options import Options, make_options
@@ -43,26 +42,6 @@ def _targets(texts: Iterable[str]) -> tuple[list[Target], list[str]]:
     return list(unique.values()), [note for _, notes in resolved for note in notes]
 
 
-def _check_writable(path: Path | None) -> None:
-    """Refuse a bad report path now, and not after a long check."""
-    if path is None:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise CannotCheck(f"cannot write the report {path}: {error.strerror}") from None
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        why = "it is a folder" if path.is_dir() else "permission denied"
-        raise CannotCheck(f"cannot write the report {path}: {why}")
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise CannotCheck(f"cannot write the report {path}: {error.strerror}") from None
-
-
 def check_command(arguments: Namespace) -> int:
     options = _options(arguments)
     required = options.clauses(*arguments.require, option="--require") if arguments.require else []
@@ -71,7 +50,7 @@ def check_command(arguments: Namespace) -> int:
     gate = Gate(known, arguments.strict, [item.id for item in required])
     targets, left_out = _targets(arguments.targets)
     for path in (paths := (arguments.json, arguments.junit, arguments.html)):
-        _check_writable(path)
+        check_writable(path)
 
     selected = [item for item in options.clauses() if item.id in wanted]
     reports, interrupt = check_all(targets, options, selected)
@@ -85,13 +64,7 @@ def check_command(arguments: Namespace) -> int:
 
     # The files come first, since nobody may be reading the output any more.
     texts = (render_json(reports), render_junit(reports, gate.counts), render_html(reports))
-    unwritten = []
-    for path, text in zip(paths, texts, strict=True):
-        try:
-            if path:
-                _write(path, text)
-        except CannotCheck as error:
-            unwritten.append(str(error))
+    unwritten = write_reports(zip(paths, texts, strict=True))
     console = terminal.console()
     for block in (
         *terminal.matrix(reports),
@@ -109,7 +82,7 @@ def check_command(arguments: Namespace) -> int:
 def describe_command(arguments: Namespace) -> int:
     options, console, reports = _options(arguments), terminal.console(), []
     targets, left_out = _targets([arguments.target])
-    _check_writable(arguments.json)
+    check_writable(arguments.json)
     for target in targets:
         runner = Runner(target, options, [])
         with closing(runner.host):
@@ -117,8 +90,8 @@ def describe_command(arguments: Namespace) -> int:
         console.print(_dialect(reports[-1]))
     for line in left_out:
         console.print(line)
-    if arguments.json:
-        _write(arguments.json, render_json(reports))
+    for problem in write_reports([(arguments.json, render_json(reports))]):
+        raise CannotCheck(problem)
     return 0
 
 

@@ -55,6 +55,7 @@ class _Collector:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._packed:
             return
+        from vecspec.conformance.files import write_reports
         from vecspec.conformance.gate import deaths, obstacles
         from vecspec.conformance.reports.html import render_html
         from vecspec.conformance.reports.json import render_json
@@ -65,12 +66,12 @@ class _Collector:
         # Items that were all skipped must not look like a pass, unless the user picked just those.
         whole = [r for r in self._reports if r.is_whole]
         self._obstacles = [*deaths(self._reports), *obstacles(whole)]
+        self._obstacles += write_reports(
+            (self._config.getoption(f"vecspec_{name}"), render(self._reports))
+            for name, render in (("json", render_json), ("html", render_html))
+        )
         if self._obstacles and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        for name, render in (("json", render_json), ("html", render_html)):
-            if path := self._config.getoption(f"vecspec_{name}"):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(render(self._reports), encoding="utf-8")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if not self._reports:

@@ -58,3 +58,13 @@ def test_a_project_that_does_not_use_it_sees_nothing(pytester):
     result = pytester.runpytest_subprocess("-q")
     result.assert_outcomes(passed=1)
     assert "vecspec" not in result.stdout.str()
+
+
+def test_a_report_that_cannot_be_written_is_named_and_loses_no_other(pytester):
+    pytester.makepyfile(HEAD + "test_mine = clause_tests(lambda env_fns: SyncVectorEnv(env_fns))")
+    pytester.mkdir("folder")
+    reports = "--vecspec-json=folder", "--vecspec-html=r.html"
+    result = pytester.runpytest_subprocess("-k", "close-may-be-repeated", *reports)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["cannot write the report folder: *"])
+    assert result.ret == 1 and (pytester.path / "r.html").exists()
