@@ -10,7 +10,7 @@ from vecspec.spec.bench import Bench, TeamRun
 from vecspec.spec.clauses import needs
 from vecspec.spec.probes.teams import Path, Team, solo
 from vecspec.spec.traits import Rows
-from vecspec.spec.verdicts import NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import Divergence, NotExercised, SubjectRaised, Unsupported
 
 Teams: TypeAlias = Sequence[Team]
 Drill: TypeAlias = Callable[[TeamRun], object]
@@ -18,6 +18,7 @@ Drill: TypeAlias = Callable[[TeamRun], object]
 NEEDS = (needs.TENSORDICT, needs.SAME_OBSERVATIONS, needs.SAME_REWARDS, needs.SAME_ACTIONS)
 PLAIN: Teams = (solo(2), solo(3), solo())
 LOCKSTEP: Teams = (solo(3),) * 3
+_LAST = "At the last call"
 MIDDLE_ROW: dict[Path, Any] = {(): [False, True, False]}
 
 
@@ -68,7 +69,7 @@ def roll_through(run: TeamRun, length: int = 8) -> None:
 
 
 def require_model(
-    bench: Bench, teams: Teams, drill: Drill, *controls: tuple[Teams, Drill], note: str = ""
+    bench: Bench, teams: Teams, drill: Drill, *controls: tuple[Teams, Drill], note: str = _LAST
 ) -> None:
     """Fail unless the subject follows the model through the drill.
 
@@ -84,15 +85,21 @@ def require_model(
     if (found := run.divergence) is not None:
         require_controls(bench, controls)
         bench.lines = lambda: run.lines[: found.tick + 1]
-        bench.fail(f"{note or 'At the last call'}, {found.message}.", found.row)
+    require_none(bench, found, note)
+
+
+def require_none(bench: Bench, found: Divergence | None, when: str = _LAST) -> None:
+    """Fail the clause if a comparison of leaves found a divergence."""
+    if found:
+        bench.fail(f"{when}, {found.message}.", found.row)
     bench.required = True
 
 
-def require_controls(bench: Bench, controls: Sequence[tuple[Teams, Drill]]) -> None:
+def require_controls(bench: Bench, controls: Sequence[tuple[Teams, Drill]], **given: Any) -> None:
     lines = bench.lines
     try:
         for teams, drill in controls:
-            with sound(bench, teams) as run:
+            with sound(bench, teams, **given) as run:
                 drill(run)
     finally:
         bench.lines = lines

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 
 from vecspec.spec.bench import Bench, TeamRun
 from vecspec.spec.probes.teams import solo
-from vecspec.spec.teams.drills import Teams, opened, sound, use_every_call
+from vecspec.spec.teams.drills import Teams, opened, require_controls, use_every_call
 from vecspec.spec.traits import Rows
 from vecspec.spec.verdicts import NotExercised, NotRun, SubjectRaised, Unsupported
 
@@ -77,14 +77,15 @@ def each_kind_of_call(run: TeamRun) -> Iterator[None]:
 
 
 def for_each_place(
-    bench: Bench, check: Callable[[TeamRun, Placement], None], wanted: Callable[[Placement], bool]
+    bench: Bench, check: Callable[[Bench, TeamRun, Placement], None], batch_device: bool = True
 ) -> None:
     """Run a check of placement. It passes only if it was made with a second device."""
+    require_device_parameter(bench)
     other, refusal = other_device(bench), None
-    for place in filter(wanted, _places(bench, other)):
+    for place in (p for p in _places(bench, other) if bool(p.batch) == batch_device):
         try:
             with opened(bench, place.teams, device=place.batch) as run:
-                check(run, place)
+                check(bench, run, place)
         except SubjectRaised as raised:
             if other == "meta" and place.leaves_the_cpu:
                 refusal = refusal or raised
@@ -106,10 +107,8 @@ def _refuses_unlike_rows(place: Placement, raised: SubjectRaised) -> bool:
 
 def _require_control(bench: Bench, place: Placement) -> None:
     """A fault that also shows with everything on the CPU is another clause's."""
-    lines, plain = bench.lines, Placement("cpu", "cpu", place.alike)
-    with sound(bench, plain.teams, device="cpu") as run:
-        use_every_call(run)
-    bench.lines = lines
+    plain = Placement("cpu", "cpu", place.alike)
+    require_controls(bench, [(plain.teams, use_every_call)], device="cpu")
 
 
 def require_transfers(bench: Bench, *, racing: bool) -> None:

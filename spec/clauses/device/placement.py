@@ -23,11 +23,11 @@ from vecspec.spec.teams.drills import NEEDS, opened
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, NotRun, SubjectRaised
 
 
-def _require_on(bench: Bench, run: TeamRun, place: Placement, wanted: str) -> None:
+def _require_in_place(bench: Bench, run: TeamRun, place: Placement) -> None:
     """Every leaf of every result, as soon as it is returned: a later call may trip over it."""
     from vecspec.spec.probes.tensordict.leaves import tensors
 
-    checked = 0
+    checked, wanted = 0, place.batch or place.rows
     for _ in each_kind_of_call(run):
         for name, data in run.returned[checked:]:
             for path, leaf in tensors(data):
@@ -52,12 +52,7 @@ class ResultsAreOnTheBatchDevice:
 
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
-        require_device_parameter(bench)
-        for_each_place(
-            bench,
-            lambda run, place: _require_on(bench, run, place, place.batch or place.rows),
-            lambda place: place.batch is not None,
-        )
+        for_each_place(bench, _require_in_place)
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED, needs.TENSORS)
     def tensors_are_on_one_device(lab: Lab) -> Divergence | None:
@@ -76,12 +71,7 @@ class DefaultIsTheRowsDevice:
 
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
-        require_device_parameter(bench)
-        for_each_place(
-            bench,
-            lambda run, place: _require_on(bench, run, place, place.rows),
-            lambda place: place.batch is None,
-        )
+        for_each_place(bench, _require_in_place, batch_device=False)
 
 
 @clause("device/mixed-rows-need-a-batch-device", SHOULD, needs=[needs.TENSORDICT])
@@ -120,22 +110,20 @@ class ActionsArriveOnTheRowsDevice:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        def check(run: TeamRun, place: Placement) -> None:
+        def check(bench: Bench, run: TeamRun, place: Placement) -> None:
             told = set()
             for _ in each_kind_of_call(run):
                 for event, _instance, state in run.entries():
                     if event.startswith("action on"):
                         told.add(state.row)
                         own = run.teams[state.row].device
+                        message = f"{place}, row {state.row} is on {own}, and got its {event}."
                         if event != f"action on {own}":
-                            bench.fail(
-                                f"{place}, row {state.row} is on {own}, and got its {event}."
-                            )
+                            bench.fail(message)
             if len(told) < len(run.teams):
                 raise NotExercised("the actions did not reach every row")
 
-        require_device_parameter(bench)
-        for_each_place(bench, check, lambda place: place.batch is not None)
+        for_each_place(bench, check)
 
 
 @clause("device/transfers-keep-values", MUST, needs=NEEDS)

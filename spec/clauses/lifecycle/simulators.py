@@ -18,6 +18,7 @@ from vecspec.spec.teams.drills import (
     PLAIN,
     examined,
     require_controls,
+    require_none,
     require_sound,
     reset_middle_row,
     takes_as_gymnasium,
@@ -95,7 +96,4 @@ class StateDictRoundTrips:
                 if masked and bench.traits.partial_reset and _masks_work(bench):
                     run.reset({(): [row == 0 for row in range(width)]})
                 run.step_and_maybe_reset()
-                found = run.divergence
-                if found:
-                    bench.fail(f"After loading, {found.message}.", found.row)
-                bench.required = True
+                require_none(bench, run.divergence, "After loading")

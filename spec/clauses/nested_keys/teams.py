@@ -19,6 +19,7 @@ from vecspec.spec.teams.drills import (
     Teams,
     examined,
     require_model,
+    require_none,
     require_sound,
     sound,
     taken,
@@ -178,10 +179,7 @@ def _marked(run: TeamRun, data: Any, prefix: Path) -> list[dict[Path, Any]]:
 def _require(bench: Bench, expected: list[dict[Path, Any]], data: Any, name: str) -> None:
     from vecspec.spec.probes.tensordict.leaves import by_row
 
-    found = first_divergence(expected, by_row(data), name)
-    if found:
-        bench.fail(f"At the last call, {found.message}.", found.row)
-    bench.required = True
+    require_none(bench, first_divergence(expected, by_row(data), name))
 
 
 @clause("nested-keys/recurrent-state-survives-the-step", MUST, needs=NEEDS)

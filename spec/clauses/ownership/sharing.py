@@ -18,7 +18,7 @@ from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.teams.compare import first_divergence
-from vecspec.spec.teams.drills import NEEDS, PLAIN, sound
+from vecspec.spec.teams.drills import NEEDS, PLAIN, require_none, sound
 from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
@@ -143,6 +143,5 @@ class RolloutsStayPut:
                 kept = run.rollout(4, stop=stop).data
                 before = by_row(kept)
                 run.rollout(4, stop=stop)
-                if found := first_divergence(before, by_row(kept), "the rollout before it"):
-                    bench.fail(f"After the last call, {found.message}.", found.row)
-        bench.required = True
+                found = first_divergence(before, by_row(kept), "the rollout before it")
+                require_none(bench, found, "After the last call")

@@ -18,6 +18,7 @@ from vecspec.spec.teams.drills import (
     cross_boundaries,
     examined,
     require_model,
+    require_none,
     require_sound,
     reset_middle_row,
     sound,
@@ -112,9 +113,8 @@ class TransitionSurvivesLaterResets:
                 transition, state = run.step_and_maybe_reset()
                 before = by_row(transition)
                 run.reset({(): rows}, state)
-                if found := first_divergence(before, by_row(transition), "the last transition"):
-                    bench.fail(f"After the reset, {found.message}.", found.row)
-        bench.required = True
+                found = first_divergence(before, by_row(transition), "the last transition")
+                require_none(bench, found, "After the reset")
 
 
 @clause("reset/masks-are-consumed", MUST, needs=NEEDS)
