@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import gymnasium
 import numpy as np
@@ -33,24 +33,6 @@ class Declaration:
     sizes: Sizes
     device: str = "cpu"
     late: bool = False
-
-
-class Role(Protocol):
-    """The role that a row plays."""
-
-    declaration: Declaration
-    env: ProbeEnv
-    """Has the attributes that subjects forward, and writes the journal."""
-
-    def seed(self, seed: int | None) -> None: ...
-
-    def reset(self, masks: Leaves, options: dict[str, Any] | None) -> Leaves: ...
-
-    def step(self, actions: Leaves) -> Leaves: ...
-
-    def state_dict(self) -> dict[str, Any]: ...
-
-    def load_state_dict(self, saved: Mapping[str, Any]) -> None: ...
 
 
 class CounterRole:
@@ -155,6 +137,10 @@ class TeamRole:
         flags = rules.flags(self._team, self._positions).items()
         written = {path: flag for path, flag in flags if path[-1] in self._team.writes}
         return rules.observations(self._team, self._row, self._positions) | written
+
+
+Role: TypeAlias = CounterRole | TeamRole
+"""The role that a row plays. Its `env` has the forwarded attributes, and writes the journal."""
 
 
 class TeamEnv(gymnasium.Env[Any, Any]):

@@ -31,18 +31,11 @@ class TorchRLRow(Performer, EnvBase):  # type: ignore[misc]
 
     def fake_tensordict(self) -> Any:
         """TorchRL's own clones its tensors by an addition, which some dtypes lack."""
-        return (
-            PlainRow(self.role).fake_tensordict()
-            if self._is_unsigned()
-            else super().fake_tensordict()
-        )
-
-    def _is_unsigned(self) -> bool:
-        leaves = (
-            *self.role.declaration.observations.values(),
-            *self.role.declaration.actions.values(),
-        )
-        return any(leaf.dtype.kind == "u" and leaf.itemsize > 1 for leaf in leaves)
+        declared = self.role.declaration
+        leaves = (*declared.observations.values(), *declared.actions.values())
+        if any(leaf.dtype.kind == "u" and leaf.itemsize > 1 for leaf in leaves):
+            return PlainRow(self.role).fake_tensordict()
+        return super().fake_tensordict()
 
     def close(self, **keywords: Any) -> None:
         self.role.env.close()
