@@ -27,12 +27,8 @@ def render_json(reports: Sequence[SubjectReport]) -> str:
         }
         for report in reports
     ]
-    return (
-        json.dumps(
-            {"format": REPORT_FORMAT, "vecspec": version("vecspec"), "subjects": subjects}, indent=1
-        )
-        + "\n"
-    )
+    whole = {"format": REPORT_FORMAT, "vecspec": version("vecspec"), "subjects": subjects}
+    return json.dumps(whole, indent=1) + "\n"
 
 
 def _result(report: SubjectReport, result: Result) -> dict[str, Any]:

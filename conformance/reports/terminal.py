@@ -61,10 +61,8 @@ def failures(reports: Sequence[SubjectReport]) -> Iterator[Text]:
             head = Text(mark(result), _STYLES[mark(result)])
             where = name + "  (outside the selection)" * (result in report.outside)
             head = Text.assemble(head, f"  {result.id}  ({result.clause.level})  {where}\n")
-            twin = shown.get((result.id if result.finding else "", message))
-            shown.setdefault(
-                (result.id if result.finding else "", message), f"{result.id} on {name}"
-            )
+            twin = shown.get(key := (result.id if result.finding else "", message))
+            shown.setdefault(key, f"{result.id} on {name}")
             if twin:
                 yield head + Text(f"  The same as {twin}.{reproduce_line(result, '  ')}\n")
             elif result.finding:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vecspec.conformance.results import Result
-from vecspec.spec.verdicts import Finding, Verdict
+from vecspec.spec.verdicts import Verdict
 
 
 def printable(text: str) -> str:
@@ -29,12 +29,6 @@ def aligned(table: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
 
 
-def finding_text(finding: Finding) -> str:
-    """The table, the message and any traceback."""
-    parts = (aligned(finding.table), printable(finding.message), printable(finding.detail.strip()))
-    return "\n\n".join(filter(None, parts))
-
-
 def reproduce_line(result: Result, indent: str = "") -> str:
     if result.script is None:
         return ""
@@ -43,8 +37,10 @@ def reproduce_line(result: Result, indent: str = "") -> str:
 
 def failure_text(result: Result) -> str:
     """The rule, how it was broken, and how to see it again."""
-    assert result.finding is not None
-    body = finding_text(result.finding) + reproduce_line(result)
+    finding = result.finding
+    assert finding is not None
+    parts = (aligned(finding.table), printable(finding.message), printable(finding.detail.strip()))
+    body = "\n\n".join(filter(None, parts)) + reproduce_line(result)
     return f"{result.clause.rule}\n\n{textwrap.indent(body, '  ')}"
 
 

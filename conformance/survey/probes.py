@@ -80,7 +80,8 @@ def _identify(rig: Rig, overrides: Mapping[str, Any]) -> Profile:
 
         def read(run: Run, base: Profile = base) -> None:
             declared = replace(run.subject.traits, **overrides)
-            built.append(learn(replace(base, declared=declared, traits=declared), **_width(base)))
+            told = replace(base, declared=declared, traits=declared)
+            built.append(learn(told, width_multiple=base.traits.width_multiple))
 
         try:
             # Six rows tell a multiple of two from a multiple of four.
@@ -101,10 +102,6 @@ def _identify(rig: Rig, overrides: Mapping[str, Any]) -> Profile:
     first, *others = errors
     later = "".join(f"\nWith other spaces: {text}" for text in others)
     raise CannotCheck(f"{str(cannot_build(errors[first])).rstrip()}{later}")
-
-
-def _width(profile: Profile) -> dict[str, Any]:
-    return {"width_multiple": profile.traits.width_multiple}
 
 
 def _reset_arguments(rig: Rig) -> Profile:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vecspec.spec.bench import Bench, Run
+from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, clause, driven
 from vecspec.spec.clauses.lifecycle.misuse import try_step
 from vecspec.spec.probes.counters import Probe
@@ -17,13 +17,6 @@ from vecspec.spec.values import difference, snapshot
 from vecspec.spec.verdicts import Basis, SubjectRaised, Unsupported
 
 _FIVE = (Probe(),) * 5
-
-
-def _forwarding(bench: Bench, run: Run) -> HasAttributes:
-    if not isinstance(run.subject, HasAttributes):
-        raise Unsupported("attributes are not forwarded")
-    bench.play(run, Reset(seed=11))
-    return run.subject
 
 
 @contextmanager
@@ -48,15 +41,15 @@ class AttributeReadsKeepRowOrder:
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
         with bench.open(_FIVE) as run:
-            subject, rows = _forwarding(bench, run), range(len(run.probes))
+            if not isinstance(subject := run.subject, HasAttributes):
+                raise Unsupported("attributes are not forwarded")
+            bench.play(run, Reset(seed=11))
+            settings = [f"setting of row {row}" for row in range(run.width)]
             for count in (1, 2):
                 bench.play(run, Step())
                 with _if_offered(bench, "get_attr"):
                     seen = [list(subject.get_attr(name)) for name in ("setting", "steps_taken")]
-                expected = [
-                    [f"setting of row {row}" for row in rows],
-                    [s.step for s in run.judge.states],
-                ]
+                expected = [settings, [state.step for state in run.judge.states]]
                 if not run.judge.lost:
                     context = f"Reading `setting` and `steps_taken` after step {count}"
                     bench.require_no(difference(expected, snapshot(seen)), context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from vecspec.spec.bench import Bench, Run
 from vecspec.spec.blame import Channel
@@ -59,20 +60,14 @@ class OutputsLieInDeclaredSpaces:
             if run.judge.divergences.keys() & {Channel.OBSERVATION, Channel.OBSERVATION_DTYPE}:
                 continue  # wrong values are another clause's
             judged = Channel.FINAL_OBSERVATION not in run.judge.divergences
+            names = ["observation", *["final observation"] * judged]
             for number, record in enumerate(run.records, 1):
                 if declared.observation is not None and None not in record.results:
                     problem = outside(declared.observation, record.copied["observations"])
                     bench.require_no(problem, f"At call {number}, the batch of observations")
                 for row, seen in enumerate(record.results):
-                    values = (
-                        (seen.observation, seen.final_observation if judged else None)
-                        if seen
-                        else ()
-                    )
-                    for name, value in zip(
-                        ("observation", "final observation"), values, strict=False
-                    ):
-                        if value is not None:
+                    for name in names if seen else ():
+                        if (value := getattr(seen, name.replace(" ", "_"))) is not None:
                             problem = outside(declared.single_observation, value)
                             bench.require_no(problem, f"At call {number}, the {name} of row {row}")
 
@@ -81,6 +76,13 @@ class OutputsLieInDeclaredSpaces:
         if lab.outline.spaces.single_observation is None:
             raise Unsupported("no observation space is declared")
         return audit_of(Aspect.SPACE, audited_runs(lab))
+
+
+def _pairs(spaces: DeclaredSpaces) -> dict[str, tuple[Any, Any]]:
+    return {
+        "observation": (spaces.single_observation, spaces.observation),
+        "action": (spaces.single_action, spaces.action),
+    }
 
 
 @clause("nested-keys/batched-spaces-match-single-spaces", MUST)
@@ -94,21 +96,11 @@ class BatchedSpacesMatchSingleSpaces:
     def check(bench: Bench) -> None:
         for run, declared in _each_run(bench):
             bench.lines = list
-            first = run.probes[0]
-            for name, layout, single, batched in (
-                (
-                    "observation",
-                    first.observation,
-                    declared.single_observation,
-                    declared.observation,
-                ),
-                ("action", first.action, declared.single_action, declared.action),
-            ):
+            for name, (single, batched) in _pairs(declared).items():
                 if not (bench.traits.wrapper or bench.traits.changes_values):
-                    message = (
-                        f"The single {name} space is {single}; the rows have {space_of(layout)}."
-                    )
-                    bench.require(single == space_of(layout), message)
+                    own = space_of(getattr(run.probes[0], name))
+                    message = f"The single {name} space is {single}; the rows have {own}."
+                    bench.require(single == own, message)
                 elif batched is None:
                     raise Unsupported(
                         "a wrapper may change the spaces, and no batched one is declared"
@@ -119,11 +111,7 @@ class BatchedSpacesMatchSingleSpaces:
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def batched_spaces_are_rows_of_single_ones(lab: Lab) -> Divergence | None:
-        spaces = lab.outline.spaces
-        pairs = {
-            "observation": (spaces.single_observation, spaces.observation),
-            "action": (spaces.single_action, spaces.action),
-        }
+        pairs = _pairs(lab.outline.spaces)
         if all(batched is None for _, batched in pairs.values()):
             raise NotExercised("it declares no batched spaces")
         for name, (single, batched) in pairs.items():
