@@ -107,7 +107,7 @@ class OnSimulatedGpu(Batch):
 
         def waiting(leaves):
             found = result(leaves)
-            if row.part.declaration.late:
+            if row.role.declaration.late:
                 self._rows_are_busy = True
                 self._wait("for a row")
             return found
