@@ -72,6 +72,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def gallery(session: nox.Session) -> None:
+    """Catch every broken subject under each backend and budget, and compare with the ledger."""
+    install(session, "-e", f".[{LIBRARIES},pytest]", "mujoco", "imageio")
+    session.run("pytest", "-q", "-n", "auto", "tests/suites/test_gallery.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code."""
     install(session, "ruff")
