@@ -301,3 +301,9 @@ def test_a_state_dict_from_before_any_reset_leaves_a_used_env_needing_one():
         env.load_state_dict(saved)
         with pytest.raises(ResetNeeded, match="needed a reset"):
             env.step(state)
+
+
+def test_float64_is_taken_where_it_is_the_same_type_as_longdouble(monkeypatch):
+    monkeypatch.setattr(np, "longdouble", np.float64)
+    with BatchedEnv([partial(Echo, spaces.Box(0, 1, (2,), np.float64))] * 2) as env:
+        assert env.reset()["observation"].dtype == torch.float64
