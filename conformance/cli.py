@@ -72,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--require", action="append", default=[], metavar="SUBSTRING", help="clauses that must pass"
     )
-    add("--edition", type=int, metavar="N", help="only the clauses of editions up to this")
+    add("--edition", type=int, metavar="N", help="default: the known failures', or the latest")
     add = check.add_argument_group("reports").add_argument
     for name, kind in (("json", "JSON"), ("junit", "JUnit XML"), ("html", "one HTML page")):
         add(f"--{name}", type=Path, metavar="PATH", help=f"write the results as {kind}")

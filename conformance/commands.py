@@ -11,7 +11,7 @@ from vecspec.conformance.checking import check_all
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.files import check_writable, write_reports
 from vecspec.conformance.gate import Gate
-from vecspec.conformance.known_failures import read_known_failures
+from vecspec.conformance.known_failures import KnownFailures, read_known_failures
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.registry import registry
 from vecspec.conformance.replaying import replay_saved
@@ -30,10 +30,10 @@ from vecspec.spec.traits import LOOP_DEFAULTS, Traits, describes, meanings, spel
 from vecspec.spec.verdicts import Verdict
 
 
-def _options(arguments: Namespace) -> Options:
+def _options(arguments: Namespace, edition: int | None = None) -> Options:
     names = [*(setting.name for setting in fields(Settings)), "timeout", "isolation"]
     given = {name: getattr(arguments, name) for name in names}
-    return make_options(arguments.trait, edition=getattr(arguments, "edition", None), **given)
+    return make_options(arguments.trait, edition=edition, **given)
 
 
 def _targets(texts: Iterable[str]) -> tuple[list[Target], list[str]]:
@@ -43,11 +43,12 @@ def _targets(texts: Iterable[str]) -> tuple[list[Target], list[str]]:
 
 
 def check_command(arguments: Namespace) -> int:
-    options = _options(arguments)
+    file = arguments.known_failures
+    known = read_known_failures(file) if file else KnownFailures()
+    options = _options(arguments, known.edition if arguments.edition is None else arguments.edition)
     required = options.clauses(*arguments.require, option="--require") if arguments.require else []
     wanted = {item.id for item in (*options.clauses(*arguments.k), *required)}
-    known = read_known_failures(arguments.known_failures) if arguments.known_failures else []
-    gate = Gate(known, arguments.strict, [item.id for item in required])
+    gate = Gate(known.entries, arguments.strict, [item.id for item in required])
     targets, left_out = _targets(arguments.targets)
     for path in (paths := (arguments.json, arguments.junit, arguments.html)):
         check_writable(path)

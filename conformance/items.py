@@ -15,7 +15,7 @@ import pytest
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.gate import Gate, no_longer_fails, not_passed
 from vecspec.conformance.isolation.store import Store
-from vecspec.conformance.known_failures import read_known_failures
+from vecspec.conformance.known_failures import KnownFailures, read_known_failures
 from vecspec.conformance.loop_targets import is_loop, names_a_loop
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.plugin import ATTRIBUTE, pack
@@ -62,10 +62,14 @@ def clause_tests(
 
     if not targets:
         raise CannotCheck("clause_tests needs at least one target")
+    known = KnownFailures()
+    if known_failures is not None:
+        beside = test_file.parent / known_failures
+        known = read_known_failures(beside if beside.exists() else Path(known_failures))
     options = make_options(
         [f"{name}={spell(value)}" for name, value in (traits or {}).items()],
         timeout,
-        edition,
+        known.edition if edition is None else edition,
         isolation,
         seed=seed,
         device=device,
@@ -75,13 +79,9 @@ def clause_tests(
         num_envs=num_envs,
         max_steps=max_steps,
     )
-    known = []
-    if known_failures is not None:
-        beside = test_file.parent / known_failures
-        known = read_known_failures(beside if beside.exists() else Path(known_failures))
     wanted = [require] if isinstance(require, str) else require
     required = [c.id for c in options.clauses(*wanted, option="require")] if wanted else []
-    gate = Gate(known, strict, required)
+    gate = Gate(known.entries, strict, required)
 
     subjects: list[Target] = []
     loops: dict[str, bool | None] = {}

@@ -1,4 +1,4 @@
-"""Known-failures files: one `[SUBJECT] CLAUSE  # reason` on each line."""
+"""Known-failures files: one `[SUBJECT] CLAUSE  # reason` on each line, and an edition."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.files import read_text
-from vecspec.spec.clause import clauses
+from vecspec.spec.clause import EDITION, clauses
 
 FORMAT = 1
 
@@ -30,19 +30,40 @@ class KnownFailure:
         )
 
 
-def read_known_failures(path: Path) -> list[KnownFailure]:
-    entries = []
+@dataclass(frozen=True)
+class KnownFailures:
+    entries: tuple[KnownFailure, ...] = ()
+    edition: int = EDITION
+    """The one that the file states, or else the lowest that has all its clauses. So the clauses
+    that an upgrade brings do not fail a check that the file let pass."""
+
+
+def read_known_failures(path: Path) -> KnownFailures:
+    entries, stated = [], None
     text = re.sub("[\ufeff\u200b\x1a]", "", read_text(path, "known-failures file", 1))
     for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
         content, _, reason = (part.strip() for part in line.partition("#"))
         where, words = f"{path}, line {number}", content.split()
-        if len(words) == 2 and words[0].lower().rstrip(":") == "format":
+        heading = words[0].lower().rstrip(":") if len(words) == 2 else None
+        if heading == "format":
             if words[1] != str(FORMAT):
                 raise CannotCheck(f"{where}: this release reads format {FORMAT}, not {words[1]}")
+        elif heading == "edition" and words[1].lower() not in clauses():
+            if words[1] not in map(str, range(1, EDITION + 1)):
+                raise CannotCheck(
+                    f"{where}: there is no edition {words[1][:200]}; the latest is {EDITION}"
+                )
+            if stated not in (None, int(words[1])):
+                raise CannotCheck(f"{where}: the file has already stated edition {stated}")
+            stated = int(words[1])
         elif words:
             subject = content.removesuffix(words[-1]).strip()
             entries.append(KnownFailure(_clause_id(words, where), subject or "*", reason, where))
-    return entries
+    edition = stated or max((clauses()[entry.clause].edition for entry in entries), default=1)
+    for entry in entries:
+        if entry.clause not in clauses(edition):
+            raise CannotCheck(f"{entry.where}: edition {edition} has no clause {entry.clause}")
+    return KnownFailures(tuple(entries), edition)
 
 
 def _clause_id(words: list[str], where: str) -> str:

@@ -29,7 +29,7 @@ from vecspec.conformance.survey.probes import survey
 from vecspec.conformance.targets import Target
 from vecspec.spec.bench import Profile
 from vecspec.spec.blame import Channel, Situation, features
-from vecspec.spec.clause import MUST, Clause, blame_in, clauses
+from vecspec.spec.clause import EDITION, MUST, Clause, blame_in, clauses
 from vecspec.spec.program import Program
 from vecspec.spec.verdicts import Avoided, Basis, Finding, Line, Skip, Unsupported, Verdict
 
@@ -78,6 +78,11 @@ class Runner:
                 result.reason += f" (outside the selection: {', '.join(blockers)})"
                 outside = blockers | outside
         notes = [*self.profile.notes, *pool.notes]
+        if (edition := self.options.edition) < EDITION:
+            notes.append(
+                f"This is edition {edition}, and edition {EDITION} exists. Select it with "
+                f"--edition, or with the line `edition {EDITION}` in a known-failures file."
+            )
         if self.host.cut_short:
             notes.append("It was interrupted: a pass may yet fail, and blame may yet move.")
         failures = [self._failure(finding) for finding in outside.values()]

@@ -161,7 +161,7 @@ def failures(target: str, members: list[Subject]) -> Iterator[list[str]]:
 
 def failures_on_gpu() -> Iterator[str]:
     files = sorted(ECOSYSTEM.glob("*/known-failures.txt"))
-    known = (entry for path in files for entry in read_known_failures(path))
+    known = (entry for path in files for entry in read_known_failures(path).entries)
     lines = (
         [
             f"`{entry.clause}`",

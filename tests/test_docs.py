@@ -49,7 +49,7 @@ def test_every_known_failure_has_a_reason_and_a_script_without_the_kit():
     generate = runpy.run_path(str(ROOT / "docs" / "generate.py"))
     matrix = (ROOT / "docs" / "matrix.md").read_text(encoding="utf-8")
     files = ROOT.glob("ecosystem/*/*.txt")
-    entries = [entry for path in files for entry in read_known_failures(path)]
+    entries = [entry for path in files for entry in read_known_failures(path).entries]
     assert entries
     for entry in entries:
         assert entry.reason.replace("|", "\\|") in matrix and entry.reason, entry.where

@@ -23,7 +23,7 @@ def survey_loop(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     if not any(item.for_loops for item in clauses(rig.profile.edition).values()):
         raise CannotCheck(
             f"it is a training loop, and edition {rig.profile.edition} has no clause for loops. "
-            "They begin with edition 2"
+            "Select edition 2 with --edition, or with the line `edition 2` in a known-failures file"
         )
     traits = replace(LOOP_DEFAULTS, **{**rig.source.traits, **overrides, "loop": True})
     if rig.source.takes == "env_fns":  # a loop that builds its batch also says how that restarts

@@ -24,7 +24,9 @@ def test_the_failures_in_a_report_replay(vecspec):
 
 
 def test_a_known_failures_file_opens_whole():
-    entries = read_known_failures(STORED / "known-failures.txt")
+    known = read_known_failures(STORED / "known-failures.txt")
+    entries = known.entries
+    assert known.edition == 1
     assert [(entry.subject, entry.reason) for entry in entries] == [
         ("*", "everywhere"),
         ("gymnasium-sync", ""),

@@ -20,7 +20,7 @@ ENTRIES = [
 def read(tmp_path, data):
     path = tmp_path / "known.txt"
     path.write_bytes(data)
-    return read_known_failures(path)
+    return read_known_failures(path).entries
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,9 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, data):
         ("seeding/zero-is-a-seed, reset/both-flags-arrive", "follows the clause id"),
         ("- seeding/zero-is-a-seed", "is not a subject"),
         ("format 2", "reads format 1"),
+        ("edition 99", "no edition 99"),
+        ("edition two", "no edition two"),
+        ("loop/no-step-is-lost\r\nedition 1", "edition 1 has no clause loop/no-step-is-lost"),
     ],
 )
 def test_a_malformed_line_is_refused_with_its_number(tmp_path, line, cause):
@@ -74,3 +77,32 @@ def test_a_subject_is_a_name_a_target_or_a_pattern(tmp_path):
     entries = read(tmp_path, lines.encode())
     assert [entry.covers("a/x") for entry in entries] == [True, True, True, False]
     assert [entry.covers("a/y") for entry in entries] == [False, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "edition"),
+    [
+        ("", 1),
+        ("seeding/zero-is-a-seed", 1),
+        ("edition seeding/zero-is-a-seed  # a subject of that name", 1),
+        ("seeding/zero-is-a-seed\nloop/no-step-is-lost", 2),
+        ("\ufeff Edition: 2 \r\nseeding/zero-is-a-seed", 2),
+    ],
+)
+def test_a_file_has_the_edition_that_it_states_or_the_lowest_with_its_clauses(write, text, edition):
+    assert read_known_failures(write(text, "known.txt")).edition == edition
+
+
+def test_two_editions_in_one_file_are_refused(tmp_path):
+    with pytest.raises(CannotCheck, match="line 2: the file has already stated edition 1"):
+        read(tmp_path, b"edition 1\nedition 2\n")
+
+
+def test_a_file_of_the_first_release_keeps_edition_1_unless_another_is_given(vecspec, write):
+    write("from gallery.probes.correct import NoPartialReset as make")
+    known = write("seeding/zero-is-a-seed", "known.txt")
+    command = ("check", "mine.py:make", "-k", "close-may", "--known-failures", known)
+    status, output = vecspec(*command)
+    assert status == 0 and "This is edition 1, and edition 2 exists" in output
+    status, output = vecspec(*command, "--edition", 2)
+    assert status == 0 and "edition 1" not in output
