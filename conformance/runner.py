@@ -118,15 +118,15 @@ class Runner:
 
     def _blockers(self, result: Result) -> dict[str, Finding]:
         """The faults outside the selection that may have kept a clause from being exercised."""
-        others = [item for item in self._clauses.values() if item not in self.selected]
+        ids = self._clauses.keys() - {item.id for item in self.selected}
         blocked = any(words in result.reason for words in _BLOCKED)
-        if not (others and blocked and result.verdict is Verdict.NOT_EXERCISED):
+        if not (ids and blocked and result.verdict is Verdict.NOT_EXERCISED):
             return {}
         faults = [f for f in self._surveyed[1] if f.clause in result.reason]
         faults += self._faults([result.clause])
         if not faults and not any(self.result(item).finding for item in self.selected):
-            faults = self._faults(others)  # the check could not tell whose fault it met
-        ids = {item.id for item in others}
+            # The check could not tell whose fault it met.
+            faults = self._faults([item for item in self._clauses.values() if item.id in ids])
         return {fault.clause: fault for fault in reversed(faults) if fault.clause in ids}
 
     def _faults(self, items: Sequence[Clause]) -> list[Finding]:

@@ -119,8 +119,9 @@ class _Host:
             return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         try:
             os.setpgid(0, 0)  # a subject may signal its whole group
-            known, state = set(sys.modules), interpreter.State()
-            if self._work(request.job, reporter) and not self._warm:
+            before = None if self._warm else (set(sys.modules), interpreter.State())
+            if self._work(request.job, reporter) and before:
+                known, state = before
                 imports = tuple(name for name in list(sys.modules) if name not in known)
                 unfit = state.unfit_to_fork() or self._source.kept  # it would die with the fork
                 reporter.tell("imports", None if unfit else imports)
