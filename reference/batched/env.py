@@ -217,7 +217,7 @@ class BatchedEnv(RowAccess, TensorDictEnv):
                 were last returned, which after a reset are all.
             autoreset: Restart a row whose episode ends, as `step_and_maybe_reset` does.
         """
-        if ENV_ID in self.observation_keys + self.state_keys:
+        if ENV_ID in self._outputs:
             raise ValueError(f"The rows have their own {ENV_ID!r}, which recv() would overwrite.")
         own = ids_in(tensordict)
         rows = self._engine.idle_rows(own if env_id is None else env_id)
@@ -386,20 +386,20 @@ class BatchedEnv(RowAccess, TensorDictEnv):
         results = self._results
         outcome, state = results.outcome_and_state(buffers, part)
         transition = self._transition(root, outcome)
-        kept = trees.without(root, self._replaced)
+        kept = trees.pruned(root, self._replaced)
         if self._carried:
             written = trees.only(transition.get("next"), self._carried_tree)
             written = trees.mapped(written, lambda leaf: leaf.clone(), results.device)
-            kept = trees.merged(kept, written)
+            kept = written if kept is None else trees.merged(kept, written)
         if self._rows.ended and (self._carried or IS_INIT in results.added):
             restarted = masks.end_masks(outcome, self._flags)
             if staying:
                 restarted = masks.zeroed(restarted, self._masks, masks.of_rows(outcome, staying))
-            if self._carried:
+            if self._carried and kept is not None:
                 kept = masks.zeroed(kept, self._carried_tree, restarted)
             if IS_INIT in results.added:
                 results.mark_starts(state, part, restarted)
-        return transition, trees.merged(kept, state)
+        return transition, state if kept is None else trees.merged(kept, state)
 
     def _has_ended(self, transition: TensorDictBase) -> bool:
         return self._rows.ended
