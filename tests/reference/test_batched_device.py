@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 from functools import partial
 
 import pytest
@@ -118,7 +119,8 @@ def test_send_and_recv_wait_for_the_devices_copies(name, resident, monkeypatch):
         start = env.state_dict()
         link = ResidentLink(device, CPU) if resident else StagedLink(device)
         monkeypatch.setattr(results, "link_between", lambda *_: link)
-        with InStreamOrder(device):
+        # Resident results reach the host, so nothing but the links may wait for those streams.
+        with nullcontext() if resident else InStreamOrder(device):
             run_program(env.to("cpu"), start, histories, OUT_OF_ORDER)
     assert device.crossings
 
