@@ -1,7 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
+from gallery.tensordict.batch import Batch
 from gallery.tensordict.expected import EXPECTED, ON_CPU
-from support.tensordict_checks import DEVICE_CLAUSES, TEAM_CLAUSES, breaches, evidence
+from support.in_process import Surveyed
+from support.tensordict_checks import DEVICE_CLAUSES, TEAM_CLAUSES, breaches, evidence, profile_of
+from vecspec.spec import Rows
 
 CORRECT = "gallery.tensordict.batch:Batch"
 
@@ -65,3 +70,20 @@ def cannot_step(td_env_fns):
 def test_a_step_that_always_raises_is_left_to_the_general_clauses():
     target = f"{__file__}:cannot_step"
     assert [c for c in TEAM_CLAUSES if breaches(evidence(target, c, like=CORRECT))] == []
+
+
+def test_a_subject_with_both_kinds_of_row_gets_every_witness():
+    def instances(rows):
+        built = []
+
+        def make(env_fns):
+            built.append(len(env_fns))
+            return Batch(env_fns)
+
+        profile = profile_of(CORRECT)
+        profile = replace(profile, traits=replace(profile.traits, rows=rows))
+        found = Surveyed(make, profile=profile).evidence("reset/terminated-alone-ends-episode")
+        return found.verdict, len(built)
+
+    assert instances(Rows.BOTH) == instances(Rows.TENSORDICT) == ("pass", 2)
+    assert instances(Rows.GYMNASIUM) == ("unsupported", 0)
