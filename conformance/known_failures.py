@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import fnmatch
 import re
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.files import read_text
 from vecspec.spec.clause import EDITION, clauses
+from vecspec.spec.traits import suggestion
 
 FORMAT = 1
 
@@ -73,8 +73,7 @@ def _clause_id(words: list[str], where: str) -> str:
     if any(word.strip(":,;") in clauses() for word in before):
         raise CannotCheck(f"{where}: {words[-1]!r} follows the clause id. {form}")
     if last not in clauses():
-        close = difflib.get_close_matches(last, clauses(), n=1)
-        hint = f"Did you mean {close[0]}? " if close else ""
+        hint = suggestion(last, clauses())
         raise CannotCheck(f"{where}: {words[-1]!r} is not a clause id. {hint}{form}")
     if any(word in ("-", "*", "•") for word in before[:1]) and before != ["*"]:
         raise CannotCheck(f"{where}: {words[0]!r} is not a subject. {form}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -23,6 +22,7 @@ from vecspec.conformance.loop_targets import LOOP_PARAMETERS, is_loop
 from vecspec.conformance.registry import registry
 from vecspec.conformance.targets import is_file_name
 from vecspec.spec import Subject
+from vecspec.spec.traits import suggestion
 
 FIRST_PARAMETERS = ("env_fns", "td_env_fns", "pz_env_fns", "num_envs")
 
@@ -151,8 +151,7 @@ def load_object(location: str) -> Any:
         elif hasattr(found, part):
             found = getattr(found, part)
         else:
-            close = difflib.get_close_matches(part, dir(found), n=1)
-            hint = f". Did you mean {close[0]}?" if close else ""
+            hint = f". {suggestion(part, dir(found))}".rstrip(". ")
             raise CannotCheck(f"{where} has no attribute {name!r}{hint}")
     return found
 

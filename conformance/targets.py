@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import sys
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.registry import registry
+from vecspec.spec.traits import suggestion
 
 _LIBRARIES = ("lib", "lib64", "local/lib", "DLLs")
 
@@ -44,9 +44,9 @@ def resolve(text: str) -> tuple[list[Target], list[str]]:
     if names is None:
         if text.endswith(".py") or os.path.isfile(text):
             raise CannotCheck(f"target {text} names no function: write {text}:NAME")
-        close = difflib.get_close_matches(text, [*groups, *known.configurations], n=1)
+        hint = suggestion(text, [*groups, *known.configurations])
         raise CannotCheck(
-            f"unknown target {text!r}. {f'Did you mean {close[0]}? ' if close else ''}A target is "
+            f"unknown target {text!r}. {hint}A target is "
             f"FILE.py:NAME, package.module:NAME or one of {', '.join(groups)}{known.trouble()}"
         )
     lacking = {name: lack for name in names if (lack := known.lacking(name))}

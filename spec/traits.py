@@ -217,6 +217,11 @@ def spell(value: Any) -> str:
     return str(value).lower()
 
 
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, with a space after it, if one is near."""
+    return "".join(f"Did you mean {name}? " for name in difflib.get_close_matches(word, known, n=1))
+
+
 def parse_traits(settings: Iterable[str]) -> dict[str, Any]:
     """Read `NAME=VALUE` settings into keyword arguments for `Traits`."""
     parsers = {item.name: item.metadata["parse"] for item in fields(Traits)}
@@ -225,8 +230,7 @@ def parse_traits(settings: Iterable[str]) -> dict[str, Any]:
         given, equals, text = (part.strip() for part in setting.partition("="))
         name = given.lower().replace("-", "_")
         if name not in parsers:
-            close = difflib.get_close_matches(name, parsers, n=1)
-            hint = f"Did you mean {close[0]}? " if close else ""
+            hint = suggestion(name, parsers)
             raise ValueError(f"unknown trait {given!r}. {hint}The traits: {', '.join(parsers)}")
         if not equals:
             raise ValueError(f"trait {given!r} has no value: write {name}=VALUE")

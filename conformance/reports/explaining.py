@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import difflib
 import inspect
 import itertools
 import textwrap
@@ -19,7 +18,7 @@ from vecspec.spec.clause import ON_BATCHES, Clause, clauses
 from vecspec.spec.loop.summary import Reviewed
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Overwrite, Program
-from vecspec.spec.traits import spell
+from vecspec.spec.traits import spell, suggestion
 
 _EXAMPLE_CALLS = 9
 _LOOP_EXAMPLE = """Example of right entries:
@@ -38,8 +37,7 @@ def explain(text: str | None) -> str:
     every = clauses()
     found = [every[text]] if text in every else [c for c in every.values() if (text or "") in c.id]
     if not found:
-        close = difflib.get_close_matches(text or "", every, n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`vecspec explain` lists them."
+        hint = suggestion(text or "", every).rstrip() or "`vecspec explain` lists them."
         raise CannotCheck(f"no clause is called {text!r}. {hint}")
     if len(found) > 1:
         return aligned([(item.id, item.level, item.rule) for item in found])
