@@ -82,6 +82,9 @@ class TianshouAdapter:
         observations, rewards, terminated, truncated = results
         return Output(observations, rewards, terminated, truncated, infos=infos, rows=order)
 
+    def sample_actions(self) -> list[Any]:
+        return [space.sample() for space in self.env.action_space]
+
     def get_attr(self, name: str) -> Any:
         return self.env.get_env_attr(name)
 

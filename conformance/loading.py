@@ -43,6 +43,10 @@ class LoadedSource:
     def is_loop(self) -> bool:
         return is_loop(self.make)
 
+    @property
+    def takes_seed(self) -> bool:
+        return "seed" in inspect.signature(self.make).parameters
+
     def build(self, rows: Any, **keywords: Any) -> Subject:
         return registry().adapt(
             self.call(rows, **keywords), rows if self.takes == "num_envs" else None

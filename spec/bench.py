@@ -41,6 +41,9 @@ class Source(Protocol):
     def takes_device(self) -> bool: ...
 
     @property
+    def takes_seed(self) -> bool: ...
+
+    @property
     def is_loop(self) -> bool:
         """Then it `takes` either `envs` or `env_fns`."""
 
@@ -84,6 +87,8 @@ class Profile:
     observed_mode: Autoreset | None = None
     """The autoreset mode that every row was seen to follow, if there is one."""
     ignores_mask: bool = False
+    seeded_globally: tuple[str, ...] = ()
+    """The global generators that it draws from and does not seed, so that the kit does."""
     notes: tuple[str, ...] = ()
     libraries: tuple[tuple[str, str], ...] = ()
     """The name and version of each library that the subject is made of."""

@@ -116,6 +116,13 @@ class SetsAttributes(Protocol):
 
 
 @runtime_checkable
+class SamplesActions(Protocol):
+    """A subject whose library draws random actions from the sub-envs' own action spaces."""
+
+    def sample_actions(self) -> Sequence[Any]: ...
+
+
+@runtime_checkable
 class SpeaksTensorDict(Protocol):
     """A subject whose library has TorchRL's calls, so that clauses make them directly."""
 

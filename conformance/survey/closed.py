@@ -26,7 +26,12 @@ from vecspec.spec.bench import Profile
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.modes import observed_mode
-from vecspec.spec.closed.dialect.repeating import Twins, own_channels, repeatability
+from vecspec.spec.closed.dialect.repeating import (
+    Twins,
+    needs_global_seed,
+    own_channels,
+    repeatability,
+)
 from vecspec.spec.closed.differences import equal
 from vecspec.spec.closed.exact.masks import mask_is_ignored, try_mask
 from vecspec.spec.closed.single_env import BadSingleEnv, try_single
@@ -44,6 +49,7 @@ def survey_closed(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     yield settled(rig.profile)
     _try_options(lab)
     for question in (
+        _generators,
         _repeats,
         _mode,
         _finals,
@@ -167,6 +173,17 @@ def _try_options(lab: Lab) -> None:
         pass
 
 
+def _generators(lab: Lab) -> Profile:
+    profile = lab.rig.profile
+    if profile.edition == 1 or profile.traits.functional or not (names := needs_global_seed(lab)):
+        return profile
+    traits = profile.traits
+    if traits.seeding is not Seeding.NONE:
+        traits = replace(traits, seeding=Seeding.SHARED, seed_list=False)
+    note = "It draws from the global generators, so the kit seeds those."
+    return replace(profile, traits=traits, seeded_globally=names, notes=(*profile.notes, note))
+
+
 def _repeats(lab: Lab) -> Profile:
     twins = repeatability(lab).twins
     notes = {
@@ -180,6 +197,7 @@ def _repeats(lab: Lab) -> Profile:
 def _mode(lab: Lab) -> Profile:
     profile, observed = lab.rig.profile, observed_mode(lab)
     mode = observed or profile.declared.autoreset or Autoreset.NEXT_STEP
+    profile = learn(profile, *filter(None, [runs.never_ends(lab)]))
     return replace(profile, traits=replace(profile.traits, autoreset=mode), observed_mode=observed)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from vecspec.spec.blame import Channel
 from vecspec.spec.closed import limits
-from vecspec.spec.closed.recording import Point, Recording, Seen, point_of, shown
+from vecspec.spec.closed.recording import Point, Recording, Seen, entries, point_of, shown
 from vecspec.spec.values import difference
 
 OBSERVATIONS = frozenset({Channel.OBSERVATION, Channel.FINAL_OBSERVATION})
@@ -68,6 +68,14 @@ def _problem(channel: Channel, expected: Seen, seen: Seen) -> str:
     return difference(*values) or "its structure is another"
 
 
+def _named(expected: Seen, seen: Seen, tolerance: float) -> str:
+    if expected.point.shape != seen.point.shape:
+        return ""
+    alike = np.isclose(seen.point, expected.point, tolerance, tolerance, equal_nan=True)
+    names = entries(seen.observation, np.flatnonzero(~alike))
+    return names and f" (the entries that differ: {names})"
+
+
 def row_difference(
     pairs: Iterable[tuple[int, Seen, Seen]],
     row: int,
@@ -87,7 +95,8 @@ def row_difference(
             if size > tolerance:
                 if forgives_drift and size < limits.GROWTH * drift:
                     return None
-                return Difference(tick, row, channel, _problem(channel, expected, seen), size)
+                problem = _problem(channel, expected, seen) + _named(expected, seen, tolerance)
+                return Difference(tick, row, channel, problem, size)
         drift = max([drift, *(size for _, size in sizes)])
     return None
 

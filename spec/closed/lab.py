@@ -73,6 +73,12 @@ class Session(Instance, Protocol):
 
     def do(self, call: Reset | Act) -> Frame: ...
 
+    def attributes(self) -> dict[str, Any]:
+        """A copy of each array that the subject holds with a line for each row, by its name."""
+
+    def declared_limit(self) -> int | None:
+        """The time limit, if the subject holds one under a name that libraries give it."""
+
     def batch(self, rows: Any) -> Any:
         """One action for each row, stacked as the subject takes them."""
 
@@ -117,6 +123,10 @@ class Lab(Protocol):
     @property
     def traits(self) -> Traits:
         return self.rig.profile.traits
+
+    @property
+    def edition(self) -> int:
+        return self.rig.profile.edition
 
     @property
     def has_one_width(self) -> bool:

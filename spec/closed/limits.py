@@ -64,3 +64,10 @@ Pinned by `ClockSurvivesAutoreset`."""
 THREAD_SECONDS = 0.25
 """What a thread of the subject gets to finish a copy that it should have waited for.
 Pinned by `ReturnsBeforeTheCopyIsDone`."""
+
+JUMP = 2
+"""A change of this many times what a number usually does in a step is no step of the dynamics.
+Pinned by `FallsWithoutAFlag`."""
+SEEDS = 14
+"""The seeds under which a masked reset is tried under noise. One in five shows a spared row as the
+odd one out by chance, and this many leave room for a miss. Pinned by `MaskCoolsEveryRow`."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from functools import cached_property
@@ -90,6 +90,11 @@ class Seen(NamedTuple):
         return self.terminated or self.truncated
 
     @property
+    def last_point(self) -> Point:
+        """What an ending step shows of the old episode."""
+        return self.point if self.final is None else point_of(self.final)
+
+    @property
     def paid(self) -> bool:
         return self.reward is not None and bool(self.reward.any())
 
@@ -156,6 +161,7 @@ class Aspect(StrEnum):
     FLAG_DTYPE = auto()
     DONE = auto()
     AGENTS = auto()
+    TIME_OUT = auto()
     KEPT = auto()
     ACTIONS = auto()
     RESET_ARGUMENTS = auto()
@@ -175,6 +181,8 @@ class Recording:
     error: Finding | None = None
     """What the subject raised, under the clause that answers for that kind of call."""
     failed_call: str = ""
+    drew_from: tuple[str, ...] = ()
+    """The global generators that the subject has seeded or drawn from."""
 
     @property
     def script(self) -> Script:
@@ -215,6 +223,23 @@ class Recording:
     def divergence(self, tick: int, row: int | None, message: str) -> Divergence:
         where = f"At call {tick + 1}" + ("" if row is None else f", row {row}")
         return Divergence(f"{where}: {message}.", row, tick, lines=self.lines(tick))
+
+
+def entries(observation: Any, numbers: Iterable[int]) -> str:
+    """The names of these numbers of an observation's point, such as `obs['policy'][2]`."""
+
+    def names(value: Any, path: str) -> Iterator[str]:
+        if isinstance(value, dict | tuple):
+            for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+                yield from names(part, f"{path}[{key!r}]")
+        elif not isinstance(value, np.ndarray) or len(np.ravel(value)) in (_CHUNKS, _CHUNKS + 1):
+            yield from [path] * len(point_of(value))  # it may be a summary
+        else:
+            yield from (path + (str(list(at)) if at else "") for at in np.ndindex(value.shape))
+
+    every = list(names(observation, "obs"))
+    chosen = list(dict.fromkeys(every[number] for number in numbers if number < len(every)))
+    return ", ".join(chosen[:6]) + f" and {len(chosen) - 6} more" * (len(chosen) > 6)
 
 
 def shown(point: Point | None) -> str:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from vecspec.spec.closed import runs, single_env
-from vecspec.spec.closed.appearance import beginnings, finals
-from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed import hints, runs, single_env
+from vecspec.spec.closed.appearance import beginnings, finals, landmarks
+from vecspec.spec.closed.chance import numbers, reseeding
 from vecspec.spec.closed.dialect import streams
-from vecspec.spec.closed.exact import autoresets, history, neighbours
+from vecspec.spec.closed.exact import autoresets, carrying, history, neighbours, pasts
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.relation import (
     BLOCKED,
@@ -22,29 +22,56 @@ from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 
 @shared
-def faults(lab: Lab) -> Faults:
-    """What the first relation that finds anything finds."""
+def faults(lab: Lab) -> tuple[Faults, Basis]:
+    """What the first relation that finds anything finds, and what that rests on."""
     if found := beginnings.in_one_run(lab):
-        return found
-    if if_possible(reseeding.automatic_resets, lab):
-        return []
-    waits = lab.traits.autoreset is Autoreset.NEXT_STEP
-    if waits and if_possible(finals.implausible, lab) is not None:
-        return []  # the row restarted a step early, and so has drawn its start already
+        return found, Basis.APPEARANCE
+    # A row that restarts a step early has drawn its start already.
+    early = lab.traits.autoreset is Autoreset.NEXT_STEP and if_possible(finals.implausible, lab)
+    if early or if_possible(reseeding.automatic_resets, lab):
+        return [], Basis.EXACT
     explicit = if_possible(autoresets.against_explicit, lab)
+    if explicit and carrying.has_curriculum(lab):
+        explicit = None
     if explicit or if_possible(neighbours.undisturbed, lab):
-        return explicit or []
+        return explicit or [], Basis.EXACT
     unsure = explicit is None or not streams.per_row(lab)
     if unsure and (divergence := if_possible(autoresets.ignored_action, lab)):
-        return [(Fault.START, "", divergence)]
-    return (if_possible(autoresets.past_shows, lab) or []) if explicit is None else []
+        return [(Fault.START, "", divergence)], Basis.EXACT
+    if lab.edition >= 2 and unsure:
+        return _under_noise(lab)
+    return (explicit is None and if_possible(autoresets.past_shows, lab)) or [], Basis.EXACT
+
+
+def _under_noise(lab: Lab) -> tuple[Faults, Basis]:
+    """What still shows where no explicit reset can stand in for an autoreset."""
+    if found := (if_possible(pasts.echoes, lab) or ((), []))[1]:
+        return found, Basis.EXACT
+    if divergence := if_possible(numbers.not_drawn_again, lab):
+        return [(Fault.START, "", divergence)], Basis.CHANCE
+    divergence = if_possible(landmarks.borrowed_limit, lab, False)
+    return [(Fault.LEAK, "", divergence)] if divergence else [], Basis.APPEARANCE
+
+
+def leaks_nothing(lab: Lab) -> None:
+    """The evidence for that: replays with explicit resets, or with other last actions."""
+    require(not faults(lab)[0], BLOCKED)
+    if lab.edition == 1 or if_possible(autoresets.against_explicit, lab) == []:
+        require(not autoresets.against_explicit(lab), BLOCKED)
+        return
+    unless_broken(lab, neighbours.undisturbed)
+    replayed, run = {echo.ending.kind for echo in pasts.echoes(lab)[0]}, runs.with_limit(lab)
+    require(replayed, "other last actions led to other endings or other draws")
+    cut = {e.length for e in runs.endings(lab, run) if "truncated" in e.kind and e.began}
+    require(len(cut) <= 1, "its time limit varies, which would hide a step count that runs on")
 
 
 def divergence_of(lab: Lab, fault: Fault) -> Divergence | None:
-    found = next((divergence for kind, _, divergence in faults(lab) if kind is fault), None)
-    if found:
-        lab.basis = Basis.APPEARANCE if beginnings.in_one_run(lab) else Basis.EXACT
-    return found
+    every, basis = faults(lab)
+    for found in (divergence for kind, _, divergence in every if kind is fault):
+        lab.basis = basis
+        return found if fault is Fault.STREAM else hints.beside_autoreset(lab, found)
+    return None
 
 
 def flags_clear(lab: Lab) -> Divergence | None:

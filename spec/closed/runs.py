@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from vecspec.spec.closed import limits
+from vecspec.spec.closed import generators, limits
 from vecspec.spec.closed.actions import Act, Script
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Episode, Recording, condense
@@ -31,7 +31,9 @@ def choose(lab: Lab, session: Session, tick: int, rows: Any = None, tended: bool
         return drawn
     policy = lab.rig.source.load(lab.rig.settings.policy)
     try:
-        actions = split_rows(snapshot(policy(copy.deepcopy(session.observations))))
+        with generators.set_aside():  # a replay, which has no policy, must draw the same numbers
+            generators.seed(lab.seed + tick)
+            actions = split_rows(snapshot(policy(copy.deepcopy(session.observations))))
         if len(actions) != session.width or _shapes(actions[0]) != _shapes(drawn.rows[0]):
             wanted = f"{session.width} rows of {lab.outline.spaces.single_action}"
             raise ValueError(f"it returned {len(actions)} rows like {actions[0]!r}, not {wanted}")
@@ -98,17 +100,44 @@ def may_run_long(lab: Lab, run: Recording) -> bool:
     return len(run.frames) < limits.LONG_STEPS <= lab.allowance.max_steps
 
 
+def with_limit(lab: Lab) -> Recording:
+    """The main run, or a longer one if that has seen too little of a time limit."""
+    run = main(lab)
+    cut = sum("truncated" in ending.kind for ending in run.endings(lab.traits.autoreset))
+    return main(lab, long=True) if cut < limits.FEW and may_run_long(lab, run) else run
+
+
 def endings(lab: Lab, run: Recording | None = None, followed: int = 0) -> list[Episode]:
     """The episodes that ended, with this many calls from the start of the next one on."""
     run = run or main(lab)
     found = run.endings(lab.traits.autoreset)
     found = [e for e in found if not followed or e.following + followed <= len(run.frames)]
     if not found:
-        raise NotExercised(
-            f"no episode ended within {len(run.frames) - 1} steps: "
-            "raise --max-steps, or give a --policy that ends one"
-        )
+        raise NotExercised(_no_ending(lab, run))
     return found
+
+
+def _no_ending(lab: Lab, run: Recording) -> str:
+    steps, limit = len(run.frames) - 1, declared_limit(lab) or 0
+    more = (
+        f"pass --max-steps {limit + 1} for its time limit"
+        if limit >= steps
+        else "raise --max-steps"
+    )
+    return f"no episode ended within {steps} steps: {more}, or give a --policy that ends one"
+
+
+def never_ends(lab: Lab) -> str:
+    """A note for the user, if no episode has ended."""
+    run = scout(lab)
+    if run.error or len(run.frames) < 2 or any(frame.ended for frame in run.frames):
+        return ""
+    return f"The clauses about endings cannot be checked, since {_no_ending(lab, run)}."
+
+
+@shared
+def declared_limit(lab: Lab) -> int | None:
+    return lab.using(lambda session: session.declared_limit())[0]
 
 
 def first_of_each_kind(lab: Lab, found: list[Episode]) -> list[Episode]:

@@ -39,6 +39,11 @@ def target(request):
     return request.param
 
 
+def is_newer(target):
+    """Only edition 2 has the clause, or gives it the blame."""
+    return "robots" in target or "NoiseFromTheGlobal" in target
+
+
 def can_be_noisy(target):
     return issubclass(simulator(target), sim.Pucks) and not any(w in target for w in OWN_STREAMS)
 
@@ -46,7 +51,7 @@ def can_be_noisy(target):
 @pytest.mark.parametrize("noise", [Wind, Sensors])
 @pytest.mark.parametrize(
     "target",
-    [t for t in PLAIN if ".broken_" in t and can_be_noisy(t)],
+    [t for t in PLAIN if ".broken_" in t and not is_newer(t) and can_be_noisy(t)],
     ids=short,
     indirect=True,
 )
@@ -139,6 +144,8 @@ MOVED = {
     "HELD_STEPS": 100,
     "LONG_STEPS": 200,
     "THREAD_SECONDS": 0,
+    "JUMP": 100,
+    "SEEDS": 5,
 }
 """A value of each threshold at which the subject that pins it gets another verdict."""
 PINS = dict(
@@ -160,4 +167,4 @@ def test_a_threshold_is_pinned_by_its_subject(name, monkeypatch):
             return
     (target,) = (target for target in EXPECTED if short(target) == PINS[name])
     (clause,) = named(target)
-    assert Closed(target, edition=1).verdict(clause) != "fail"
+    assert Closed(target, edition=1 + is_newer(target)).verdict(clause) != "fail"

@@ -4,7 +4,15 @@ import inspect
 
 import pytest
 
-from gallery.closed import broken_resets, broken_rows, broken_values, correct, lookalikes, sim
+from gallery.closed import (
+    broken_resets,
+    broken_robots,
+    broken_rows,
+    broken_values,
+    correct,
+    lookalikes,
+    sim,
+)
 from gallery.closed.expected import EXPECTED, ISOLATED, OPTIONS, named, short
 from support.checks import check, having
 from support.in_process import Closed
@@ -82,7 +90,7 @@ def test_one_fault_turns_few_clauses_red(request):
 
 
 def test_every_broken_simulator_is_expected_to_fail_something():
-    broken = subjects(broken_resets, broken_rows, broken_values)
+    broken = subjects(broken_resets, broken_robots, broken_rows, broken_values)
     assert set(broken) <= set(EXPECTED)
 
 

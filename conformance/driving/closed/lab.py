@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import functools
 import pickle
-import random
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar, cast
-
-import numpy as np
 
 from vecspec.conformance.driving.budget import USUAL, Budget
 from vecspec.conformance.driving.closed import keeping
@@ -21,8 +17,8 @@ from vecspec.conformance.driving.closed.session import Session, build
 from vecspec.conformance.driving.rig import Rig, subject_traceback
 from vecspec.conformance.isolation.forking import in_own_process
 from vecspec.conformance.reports.table import tabulate
+from vecspec.spec.closed import generators, runs
 from vecspec.spec.closed import lab as protocols
-from vecspec.spec.closed import runs
 from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.lab import Allowance, Outline
 from vecspec.spec.closed.recording import Recording
@@ -66,11 +62,16 @@ class Lab(protocols.Lab):
         session = Session(self.rig, self.outline, num_envs or self.outline.num_envs)
 
         def run() -> tuple[T | None, Recording]:
-            seed_global_generators(scramble)
+            generators.seed(scramble)
+            before = generators.states()
             result, orderly, recording = None, False, session.recording
             try:
                 build(session, recording.num_envs)
+                if "torch" in generators.states().keys() - before.keys():
+                    generators.seed(scramble)  # the constructor has only now imported it
+                    before = generators.states()
                 result, orderly = work(session), True
+                recording.drew_from = tuple(generators.changed_since(before))
             except SubjectRaised as raised:
                 lines = [*recording.lines(len(recording.frames) - 1), (raised.label, [])]
                 table, detail = tabulate(lines, len(lines) - 1), subject_traceback(raised.error)
@@ -116,6 +117,8 @@ class Lab(protocols.Lab):
         place = (key, num_envs or self.outline.num_envs)
         # A simulator that draws from a global generator must not find it where it was last time.
         state = zlib.crc32(repr(place).encode()) if scramble is None else scramble
+        if self.rig.profile.seeded_globally:
+            place, state = (("seeded globally", key), place[1]), scramble or 0
         return self.rig.recall(place, lambda: self.using(drive, num_envs, state)[1])
 
     @contextmanager
@@ -126,10 +129,3 @@ class Lab(protocols.Lab):
             yield session
         finally:
             session.discard(orderly=True)
-
-
-def seed_global_generators(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(seed)

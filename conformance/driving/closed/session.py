@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vecspec.conformance.driving.closed import keeping
+from vecspec.conformance.driving.closed import attributes, keeping
 from vecspec.conformance.driving.closed.agents import with_row_flags
 from vecspec.conformance.driving.closed.frames import frame_of, tended
 from vecspec.conformance.driving.closed.legal import Referee
@@ -18,6 +18,7 @@ from vecspec.conformance.driving.instance import Instance, reset_arguments
 from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.conformance.driving.rig import Rig
 from vecspec.spec.blame import Cause, Feature, Situation
+from vecspec.spec.closed import generators
 from vecspec.spec.closed import lab as protocols
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.lab import Outline
@@ -39,7 +40,9 @@ def build(instance: Instance, num_envs: int, blamed: str = "", anew: bool = Fals
         return
     walkers = instance.as_rows([partial(Walker, profile.observation, profile.action)] * num_envs)
     rows = num_envs if instance.rig.source.takes == "num_envs" else walkers
-    instance.build(rows, blamed or instance.blame(Situation.CONSTRUCTION))
+    takes_seed = rig.source.takes_seed and profile.traits.closed and profile.edition >= 2
+    seeded = {"seed": abs(rig.settings.seed)} if takes_seed else {}
+    instance.build(rows, blamed or instance.blame(Situation.CONSTRUCTION), **seeded)
     if profile.traits.mask_form not in (None, MaskForm.ARRAY):
         instance.subject.mask_form = profile.traits.mask_form  # type: ignore[attr-defined]
     if keeping.keep(rig, num_envs, instance.subject):
@@ -71,6 +74,12 @@ class Session(Instance, protocols.Session):
     def batch(self, rows: Any) -> Any:
         stacked = stack_rows(list(rows))
         return self._as_tensors(stacked) if self.outline.tensor_actions else stacked
+
+    def attributes(self) -> dict[str, Any]:
+        return attributes.with_rows(self.subject, self.width)
+
+    def declared_limit(self) -> int | None:
+        return attributes.declared_limit(self.subject)
 
     def begin(self) -> None:
         for call in self.opening:
@@ -108,6 +117,8 @@ class Session(Instance, protocols.Session):
 
     def _reset(self, call: Reset) -> Frame:
         given = replace(call, seed=None) if self.traits.seeding is Seeding.NONE else call
+        if self.rig.profile.seeded_globally and isinstance(given.seed, int):
+            generators.seed(given.seed)
         cause: Cause = Situation.FULL_RESET
         if call.rows is not None:
             cause = Situation.CHOSEN if call.rows else Situation.EMPTY_MASK
@@ -157,6 +168,10 @@ class Session(Instance, protocols.Session):
             self._referee.watch(copied, self._likes)
         if knows_agents and not self.traits.tensordict:  # there, each group restarts by itself
             shown = with_row_flags(copied, self.outline.like)
+        if self.rig.profile.edition >= 2 and (stray := audit.stray_time_outs(shown)) is not None:
+            # That has a clause of its own, and ends no episode for the others.
+            shown = shown | {"truncated": np.logical_and(shown["truncated"], shown["done"])}
+            self._audit += audit.audit_time_outs(stray)
         frame = frame_of(call, shown, self._likes, frames[-1] if frames else None)
         if self.waits:
             self._audit += audit.audit_transfers(values, copied)

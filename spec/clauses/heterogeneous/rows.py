@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from vecspec.spec.bench import Bench
@@ -12,6 +13,8 @@ from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.nested_keys.declarations import declared_on
 from vecspec.spec.clauses.witnesses import tour
 from vecspec.spec.closed import runs, single_env
+from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.chance import numbers
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import accuse, compare
 from vecspec.spec.closed.exact import functional, masks, neighbours
@@ -63,6 +66,16 @@ class RowsKeepTheirOwnSchedule:
         runs.endings(lab)
         lacking = "no two runs differed in the other rows' endings alone"
         return neighbours.disturbance(lab, Disturbance.ENDINGS, lacking)
+
+    @closed(Basis.CHANCE, needs.CLOSED, needs.AUTORESET, edition=2)
+    def nothing_happens_when_others_restart(lab: Lab) -> Divergence | None:
+        """Under noise this finds faults, and is no evidence against one in hidden state."""
+        with suppress(NotExercised):
+            return RowsKeepTheirOwnSchedule.other_rows_endings_do_not_matter(lab)
+        unless_broken(lab, neighbours.undisturbed)
+        found = numbers.when_others_restart(lab, standing=False)
+        found = found or landmarks.borrowed_limit(lab, from_others=True)
+        return found or RowsKeepTheirOwnSchedule.other_rows_endings_do_not_matter(lab)
 
 
 def _unlike_programs() -> Iterator[Program]:

@@ -23,14 +23,7 @@ from vecspec.spec.program import counters
 from vecspec.spec.subject import Output
 from vecspec.spec.traits import Autoreset, Seeding, Traits
 from vecspec.spec.values import difference, show, snapshot
-from vecspec.spec.verdicts import (
-    Basis,
-    Divergence,
-    Line,
-    NotExercised,
-    SubjectRaised,
-    Unsupported,
-)
+from vecspec.spec.verdicts import Basis, Divergence, Line, NotExercised, SubjectRaised, Unsupported
 
 _STAYING = (Game(2), Game(3, truncates=True), Game(5))
 _LEAVING = (

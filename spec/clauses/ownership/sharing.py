@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from vecspec.spec.bench import Bench
@@ -10,7 +11,7 @@ from vecspec.spec.clause import MUST, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.ownership.values import against_main
 from vecspec.spec.clauses.witnesses import short_tour
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import generators, runs
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.lab import Lab, Session
 from vecspec.spec.closed.relation import BLOCKED
@@ -60,12 +61,18 @@ class InstancesAreIndependent:
         script = runs.opening(lab)[:60]
         theirs = [Reset(lab.seed + 1000), *runs.varied(lab, script)[1:]]
 
+        # That both draw from the global generators is another clause's matter.
+        aside = generators.set_aside if lab.edition >= 2 else nullcontext
+
         def drive(session: Session) -> None:
             session.do(script[0])
-            with lab.another() as second:
+            with ExitStack() as stack:
+                with aside():
+                    second = stack.enter_context(lab.another())
                 for tick, call in enumerate(script[1:]):
                     ended = tick and second.recording.frames[-1].ended
-                    second.do(Reset() if lab.stops and ended else theirs[tick])
+                    with aside():
+                        second.do(Reset() if lab.stops and ended else theirs[tick])
                     session.do(call)
                     if tick == len(script) - 4:
                         break

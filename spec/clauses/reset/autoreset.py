@@ -13,17 +13,16 @@ from vecspec.spec.blame import Channel, Situation, on
 from vecspec.spec.clause import MUST, ON_BATCHES, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
-from vecspec.spec.closed import limits, restarts, runs
+from vecspec.spec.closed import hints, limits, restarts, runs
 from vecspec.spec.closed.appearance import beginnings, finals, landmarks
 from vecspec.spec.closed.appearance.beginnings import not_restarted
 from vecspec.spec.closed.dialect.starts import start_region
-from vecspec.spec.closed.exact import autoresets, history, neighbours, wrappers
+from vecspec.spec.closed.exact import history, neighbours, wrappers
 from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import shown
 from vecspec.spec.closed.relation import (
     ALIKE,
-    BLOCKED,
     Fault,
     first_divergence,
     if_possible,
@@ -302,7 +301,8 @@ class NothingLeaksIntoNextEpisode:
             if lab.traits.seeding is Seeding.NONE:
                 return history.forgets_without_seed(lab)
             unless_broken(lab, history.forgets_resets)
-            return history.forgets_steps(lab)
+            found = history.forgets_steps(lab)
+            return found and hints.beside_reset(lab, found)
 
         if not lab.traits.restarts:
             return explicit_reset(lab)
@@ -310,5 +310,5 @@ class NothingLeaksIntoNextEpisode:
             return found
         unless_broken(lab, restarts.flags_clear, restarts.pending_autoreset)
         if not (found := restarts.divergence_of(lab, Fault.LEAK)):
-            require(not restarts.faults(lab) and not autoresets.against_explicit(lab), BLOCKED)
+            restarts.leaks_nothing(lab)
         return found

@@ -7,7 +7,9 @@ from vecspec.spec.clause import MUST, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
 from vecspec.spec.closed import limits, restarts, runs
-from vecspec.spec.closed.appearance import beginnings, finals, landmarks, motion
+from vecspec.spec.closed.appearance import beginnings, finals, flags, landmarks, motion
+from vecspec.spec.closed.chance import numbers
+from vecspec.spec.closed.exact import pasts
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect
 from vecspec.spec.closed.relation import unless_broken
@@ -35,6 +37,10 @@ class StepAdvancesEachRowOnce:
     def no_row_stands_still(lab: Lab) -> Divergence | None:
         return motion.frozen_row(lab)
 
+    @closed(Basis.CHANCE, needs.CLOSED, needs.AUTORESET, edition=2)
+    def no_row_waits_for_others(lab: Lab) -> Divergence | None:
+        return numbers.when_others_restart(lab, standing=True) or motion.frozen_row(lab)
+
 
 @clause("reset/episode-ends-when-row-says", MUST)
 class EpisodeEndsWhenRowSays:
@@ -58,6 +64,11 @@ class EpisodeEndsWhenRowSays:
         if not (found := found or by_appearance(lab, beginnings.silent_restart)):
             runs.endings(lab)
         return found
+
+    @closed(Basis.APPEARANCE, needs.CLOSED, edition=2)
+    def restarts_are_flagged(lab: Lab) -> Divergence | None:
+        """Also under noise, and where no flag is ever seen."""
+        return by_appearance(lab, flags.unflagged_restart)
 
 
 @clause("reset/either-flag-ends-episode", MUST, needs=[needs.AUTORESET])
@@ -135,6 +146,11 @@ class EndingStepKeepsReward:
     @closed(Basis.APPEARANCE)
     def truncation_does_not_zero_the_reward(lab: Lab) -> Divergence | None:
         return by_appearance(lab, _unpaid_truncations)
+
+    @closed(Basis.APPEARANCE, needs.CLOSED, needs.SAME_STEP, edition=2)
+    def reward_is_the_old_episodes(lab: Lab) -> Divergence | None:
+        found = by_appearance(lab, pasts.reward_of_the_restart)
+        return found or EndingStepKeepsReward.truncation_does_not_zero_the_reward(lab)
 
 
 @clause("reset/ending-step-returns-final-observation", MUST, needs=[needs.WAITS_AFTER_END])

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from vecspec.spec.blame import Channel, Situation, on
-from vecspec.spec.clause import MUST, clause, closed
+from vecspec.spec.clause import MUST, SHOULD, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING
 from vecspec.spec.closed import limits
+from vecspec.spec.closed.chance import numbers
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import own_channels
 from vecspec.spec.closed.dialect.starts import samples, start_region, starts_are_rich, starts_run
 from vecspec.spec.closed.differences import distance, equal
+from vecspec.spec.closed.exact import carrying, pasts
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.closed.relation import ALIKE, NOISY, if_possible, require
+from vecspec.spec.closed.relation import ALIKE, NOISY, if_possible, require, unless_broken
 from vecspec.spec.closed.restarts import pending_autoreset
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Reset, Step, counters, program, steps
+from vecspec.spec.traits import Seeding
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 CALLS = (Channel.STEPS, Channel.RESTARTS, Channel.RAISED)
@@ -67,6 +70,16 @@ class FullResetRestartsEveryRow:
             require(stayed < len(ticks) / 2, NOISY)
         return None
 
+    @closed(Basis.CHANCE, needs.CLOSED, edition=2)
+    def past_does_not_show(lab: Lab) -> Divergence | None:
+        """Also under noise, and where the reset takes no seed."""
+        if found := numbers.reset_changes_little(lab):
+            return found
+        if lab.traits.seeding is not Seeding.NONE:
+            return FullResetRestartsEveryRow.every_row_begins_anew(lab)
+        lab.basis = Basis.EXACT
+        return pasts.after_reset(lab, Reset())
+
 
 @clause("reset/full-reset-cancels-autoreset", MUST, needs=[needs.WAITS_AFTER_END, needs.OWN_STATE])
 class FullResetCancelsAutoreset:
@@ -85,3 +98,18 @@ class FullResetCancelsAutoreset:
     @closed(Basis.EXACT, needs.CLOSED)
     def first_step_is_a_step(lab: Lab) -> Divergence | None:
         return pending_autoreset(lab)
+
+
+@clause("reset/nothing-is-carried-over", SHOULD, needs=[needs.CLOSED, needs.SEEDS], edition=2)
+class NothingIsCarriedOver:
+    """A reset without a seed leaves no more of the past than one with a seed does.
+
+    A task may carry something from one episode to the next on purpose, such as a curriculum. Its
+    episodes are then not draws from one distribution, and whoever evaluates on it should know.
+    """
+
+    @closed(Basis.EXACT)
+    def unseeded_reset_wipes_the_past(lab: Lab) -> Divergence | None:
+        restarts = FullResetRestartsEveryRow
+        unless_broken(lab, restarts.every_row_begins_anew, numbers.reset_changes_little)
+        return carrying.carried_over(lab)

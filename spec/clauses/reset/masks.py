@@ -12,7 +12,7 @@ from vecspec.spec.clauses.reset.full import CALLS, FIRST_STEP
 from vecspec.spec.clauses.witnesses import EVERY_ENDING, interleavings
 from vecspec.spec.closed import runs
 from vecspec.spec.closed.appearance import beginnings
-from vecspec.spec.closed.chance import reseeding
+from vecspec.spec.closed.chance import numbers, reseeding
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import (
     Twins,
@@ -22,7 +22,7 @@ from vecspec.spec.closed.dialect.repeating import (
     tolerance,
 )
 from vecspec.spec.closed.differences import distance
-from vecspec.spec.closed.exact import history, masks, neighbours
+from vecspec.spec.closed.exact import carrying, history, masks, neighbours, pasts
 from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect, Recording
@@ -46,7 +46,13 @@ def _restarts(lab: Lab, trials: list[tuple[masks.Mask, Recording]]) -> Divergenc
     with suppress(NotExercised):
         tolerance(lab)
         unless_broken(lab, _coupled, reseeding.unseeded_resets, history.forgets_steps)
-        return next(filter(None, (masks.equals_reset(lab, *trial) for trial in trials)), None)
+        found = next(filter(None, (masks.equals_reset(lab, *trial) for trial in trials)), None)
+        if not (found and carrying.has_curriculum(lab)):
+            return found
+    for rows, _ in trials if lab.edition >= 2 else ():
+        found = if_possible(pasts.after_reset, lab, Reset(rows=rows))
+        if found and not if_possible(pasts.after_reset, lab, Reset()):
+            return found
     at = runs.calm(lab)
     chosen = ((run, row) for rows, run in trials for row in rows)
     beginnings.look_begun(lab, ((r.at(at - 1, n).point, r.at(at, n).point) for r, n in chosen))
@@ -104,6 +110,14 @@ class MaskSparesOtherRows:
                 masks.goes_on, lab, masks.with_reset(lab, Reset(rows=())), list(lab.rows)
             )
         return divergence
+
+    @closed(Basis.CHANCE, needs.CLOSED, needs.SEEDS, edition=2)
+    def other_rows_only_change_their_luck(lab: Lab) -> Divergence | None:
+        tolerance(lab)
+        if streams.per_row(lab) or streams.is_quiet(lab):
+            return MaskSparesOtherRows.other_rows_go_on(lab)
+        unless_broken(lab, _coupled, history.forgets_steps)
+        return numbers.mask_disturbs(lab)
 
 
 @clause(

@@ -1,3 +1,3 @@
 """seeding: which random stream each row follows."""
 
-SECTIONS = ("seeds", "streams")
+SECTIONS = ("seeds", "streams", "starts")

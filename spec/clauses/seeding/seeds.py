@@ -14,7 +14,14 @@ from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
-from vecspec.spec.closed.dialect.repeating import Twins, accuse, compare, repeatability, tolerance
+from vecspec.spec.closed.dialect.repeating import (
+    Twins,
+    accuse,
+    compare,
+    repeatability,
+    repeats_from_construction,
+    tolerance,
+)
 from vecspec.spec.closed.dialect.starts import (
     chance_of_match,
     samples,
@@ -98,7 +105,12 @@ def streams_after(record: Record) -> list[int]:
     return [visited[-1].stream for visited in record.visited]
 
 
-@clause("seeding/same-seed-same-trace", MUST, needs=[needs.SEEDS])
+@clause(
+    "seeding/same-seed-same-trace",
+    MUST,
+    needs=[needs.SEEDS],
+    since={2: {"needs": (needs.SEEDED_PROBES,)}},
+)
 class SameSeedSameTrace:
     """The same seed gives the same trace, in a new instance or after any other calls.
 
@@ -125,6 +137,8 @@ class SameSeedSameTrace:
         found, claimed = repeatability(lab), lab.rig.profile.declared.deterministic
         if claimed is False and not found.comparable:
             raise Unsupported("it is declared nondeterministic")
+        if lab.traits.seeding is Seeding.NONE:
+            return repeats_from_construction(lab)
         if found.twins is Twins.SEED_LOST or (claimed and found.twins is Twins.NOISE):
             return found.divergence
         return history.forgets_resets(lab) or history.forgets_steps(lab)

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
-import random
-import sys
 from collections import Counter
-
-import numpy as np
 
 from vecspec.spec.bench import Bench, TeamRun
 from vecspec.spec.blame import Channel, Situation, on
@@ -19,10 +14,10 @@ from vecspec.spec.clauses.seeding.seeds import (
     streams_after,
 )
 from vecspec.spec.clauses.witnesses import boundaries
-from vecspec.spec.closed import limits, restarts, runs
+from vecspec.spec.closed import generators, limits, restarts, runs
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
-from vecspec.spec.closed.dialect.repeating import Twins, repeatability, tolerance
+from vecspec.spec.closed.dialect.repeating import Twins, repeatability, tolerance, twin
 from vecspec.spec.closed.dialect.starts import record_starts, samples, samples_in, start_region
 from vecspec.spec.closed.exact import autoresets
 from vecspec.spec.closed.lab import Lab, Session
@@ -47,6 +42,8 @@ class AutoresetContinuesTheStream:
 
     @closed(Basis.CHANCE, needs.CLOSED)
     def autoresets_go_on_drawing(lab: Lab) -> Divergence | None:
+        if lab.edition >= 2:
+            unless_broken(lab, reseeding.starts_stand_still)
         if found := reseeding.automatic_resets(lab) or restarts.divergence_of(lab, Fault.STREAM):
             return found
         require(reseeding.match_chance(lab) < 1, "its episodes all begin alike")
@@ -103,15 +100,17 @@ class UnseededRowsDiffer:
         return reseeding.twin_rows(lab, run, samples_in(run), "without ever being seeded")
 
 
-def global_generators() -> dict[str, bytes]:
-    """The state of each global generator that the caller may be using."""
-    states = {"random": random.getstate(), "numpy.random": np.random.get_state()}
-    if torch := sys.modules.get("torch"):
-        states["torch"] = torch.get_rng_state().tolist()
-    return {name: pickle.dumps(state) for name, state in states.items()}
+_NOR_DRAWS = (
+    "A subject does not seed the caller's global generators, nor a simulator draw from them."
+)
 
 
-@clause("seeding/global-generators-are-left-alone", SHOULD, needs=[needs.SEEDS, needs.OWN_STATE])
+@clause(
+    "seeding/global-generators-are-left-alone",
+    SHOULD,
+    needs=[needs.SEEDS, needs.OWN_STATE],
+    since={2: {"needs": (needs.SEEDED_PROBES, needs.OWN_STATE), "rule": _NOR_DRAWS}},
+)
 class GlobalGeneratorsAreLeftAlone:
     """Seeding a subject does not touch the caller's global generators.
 
@@ -122,22 +121,21 @@ class GlobalGeneratorsAreLeftAlone:
     def check(bench: Bench) -> None:
         with bench.open(counters(3, 3)) as run:
             bench.play(run, Reset())  # a subject may start up only now
-            before = global_generators()
+            before = generators.states()
             bench.play(run, Reset(seed=11))
-            after = global_generators()
-            for name, state in before.items():
-                bench.require(
-                    after[name] == state, f"The seeded reset changed the state of `{name}`."
-                )
+            names = "`, `".join(generators.changed_since(before))
+            bench.require(not names, f"The seeded reset changed the state of `{names}`.")
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def global_generators_stay(lab: Lab) -> Divergence | None:
         def touched(session: Session) -> list[str]:
             session.do(Reset())  # a subject may start up only now
-            before = global_generators()
+            before = generators.states()
             session.do(Reset(lab.seed))
-            return [name for name, state in before.items() if global_generators()[name] != state]
+            return generators.changed_since(before)
 
+        require(lab.traits.seeding is not Seeding.NONE, "its reset takes no seed")
+        require(not lab.rig.profile.seeded_globally, "the kit seeds the global generators for it")
         names, run = lab.using(touched)
         lab.complete(run)
         return (
@@ -145,6 +143,13 @@ class GlobalGeneratorsAreLeftAlone:
             if names
             else None
         )
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED, edition=2)
+    def nothing_is_drawn_from_them(lab: Lab) -> Divergence | None:
+        unseeded = lab.rig.profile.seeded_globally
+        names = "`, `".join(unseeded or twin(lab).drew_from)
+        whose = ", which its own seed does not reach" * bool(unseeded)
+        return Divergence(f"It draws from `{names}`{whose}.") if names else None
 
 
 @clause(

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.chance import numbers
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import compare
 from vecspec.spec.closed.dialect.starts import Region, starts_are_rich, starts_run
 from vecspec.spec.closed.differences import equal
+from vecspec.spec.closed.exact import carrying
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Episode, Point, Recording, point_of
 from vecspec.spec.closed.relation import ALIKE, BLOCKED, Fault, Faults, if_possible, require
@@ -29,13 +31,13 @@ def in_one_run(lab: Lab) -> Faults:
         divergence = if_possible(_not_started, lab, run, alike)
         if divergence:
             found.append((Fault.START, kind, divergence))
-        elif divergence := _ends_again(lab, run, alike):
+        elif divergence := if_possible(_ends_again, lab, run, alike):
             restarted = if_possible(_looks_fresh, lab, run, alike[0])
             found.append((Fault.LEAK if restarted else Fault.START, kind, divergence))
     later = [ending for ending in endings if ending.began > 0]
     if not found and (divergence := if_possible(landmarks.wrong_limit, lab, run, later)):
         found.append((Fault.LEAK, "", divergence))
-    return found
+    return [] if found and carrying.has_curriculum(lab) else found
 
 
 def _looks_fresh(lab: Lab, run: Recording, ending: Episode) -> bool:
@@ -52,7 +54,9 @@ def _not_started(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence
         ending = endings[0]
         message = "the old episode's final observation stands in place of the new one's first"
         return run.divergence(ending.following, ending.row, message)
-    return landmarks.stale_start(lab, [(run, e.following, e.row) for e in endings])
+    places = [(ending.following, ending.row) for ending in endings]
+    found = landmarks.stale_start(lab, [(run, *place) for place in places])
+    return found or (numbers.outside_the_spread(lab, run, places) if lab.edition >= 2 else None)
 
 
 def _ends_again(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence | None:

@@ -12,9 +12,10 @@ from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.dialect.starts import starts_are_rich
 from vecspec.spec.closed.differences import distance, equal
+from vecspec.spec.closed.exact import pasts
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Episode, Point, Recording, point_of
-from vecspec.spec.closed.relation import ALIKE, NOISY, require
+from vecspec.spec.closed.relation import ALIKE, NOISY, if_possible, require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.values import difference, leaves
@@ -59,6 +60,8 @@ def believed(lab: Lab) -> Divergence | None:
     if found := implausible(lab):
         return found
     run, box, quiet = runs.main(lab), landmarks.region(lab), streams.is_quiet(lab)
+    if lab.edition >= 2 and not quiet and (found := if_possible(pasts.final_of_another_step, lab)):
+        return found
     telling = [
         final
         for final in _finals(lab, run)
@@ -72,14 +75,9 @@ def believed(lab: Lab) -> Divergence | None:
 
 
 def heeds_last_action(lab: Lab, run: Recording, ending: Episode) -> bool:
-    """Whether another action at the ending step changes what the row shows of the old episode."""
     tick, row = ending.tick, ending.row
     other = lab.play(runs.with_other_action(lab, run.script[: tick + 1], tick, row))
-    ours, theirs = run.at(tick, row), other.at(tick, row)
-    apart = distance(
-        *(point_of(s.observation if s.final is None else s.final) for s in (ours, theirs))
-    )
-    return apart > tolerance(lab)
+    return distance(run.at(tick, row).last_point, other.at(tick, row).last_point) > tolerance(lab)
 
 
 def implausible(lab: Lab) -> Divergence | None:

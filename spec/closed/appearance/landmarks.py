@@ -7,6 +7,7 @@ learnt from episodes that an explicit reset began, and then expected of the othe
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.dialect.repeating import own_channels
 from vecspec.spec.closed.dialect.starts import Region, start_region
 from vecspec.spec.closed.lab import Lab, Session, shared
-from vecspec.spec.closed.recording import Episode, Point, Recording
+from vecspec.spec.closed.recording import Episode, Point, Recording, entries
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Divergence, NotExercised
@@ -62,8 +63,12 @@ class Steps(NamedTuple):
 
 @shared
 def ordinary_steps(lab: Lab) -> Steps:
-    """Those of the main run that neither end nor restart their row."""
-    run, waits = runs.main(lab), lab.traits.autoreset is Autoreset.NEXT_STEP
+    return ordinary_steps_of(lab, runs.main(lab))
+
+
+def ordinary_steps_of(lab: Lab, run: Recording) -> Steps:
+    """Those that neither end nor restart their row."""
+    waits = lab.traits.autoreset is Autoreset.NEXT_STEP
     shape = run.at(0, 0).point.shape
     found = [
         ((tick, row), old.point, new.point, 0.0 if new.reward is None else new.reward.sum())
@@ -117,7 +122,8 @@ def stale_start(lab: Lab, places: Sequence[Place]) -> Divergence | None:
     for which, number in np.argwhere(wrong & telling):
         run, tick, row = places[int(which)]
         message = (
-            f"this is no first observation: its number {number} is {points[which, number]:g}, "
+            f"this is no first observation: {entries(run.at(tick, row).observation, [number])} is "
+            f"{points[which, number]:g}, "
             f"and {box.low[number]:g} after every explicit reset"
         )
         return run.divergence(tick, row, message)
@@ -179,3 +185,35 @@ def jumped_to_a_start(lab: Lab, before: Point, after: Point) -> bool:
     if counter and counter.place < len(rewound):
         rewound[counter.place] = counter.start
     return box.holds(after) and not box.holds(rewound)
+
+
+def ages(lab: Lab, run: Recording, places: NDArray[np.int_]) -> NDArray[np.int_]:
+    """For each call and row, the steps since the last start that a flag announced."""
+    began = np.zeros((len(run.frames) + 1, len(run.rows)), int)
+    for ending in run.endings(lab.traits.autoreset):
+        began[ending.following + 1 :, ending.row] = ending.following
+    return np.asarray(places[:, 0] - began[places[:, 0], places[:, 1]])
+
+
+def borrowed_limit(lab: Lab, from_others: bool) -> Divergence | None:
+    """Episodes are truncated at many lengths, and always as long after something else.
+
+    That is the row's last truncation, if its count of steps outlives a termination; or,
+    `from_others`, any row's last restart.
+    """
+    run = runs.with_limit(lab)
+    ends, counts, lived = runs.endings(lab, run), {}, Counter[int]()
+    for e in ends:
+        lived[e.row] += e.length
+        if run.at(e.tick, e.row).truncated:
+            latest = max([0, *(other.following for other in ends if other.tick < e.tick)])
+            counts[e], lived[e.row] = e.tick - latest if from_others else lived[e.row], 0
+    odd = [ending for ending, count in counts.items() if ending.length != count]
+    if len(counts) >= limits.FEW and len(odd) > 1 and len(set(counts.values())) == 1:
+        since = "the last restart of any row" if from_others else "its last truncation or reset"
+        message = (
+            f"the episode was truncated after {odd[0].length} steps, and {counts[odd[0]]} after "
+            f"{since}, as all {len(counts)} truncated ones were"
+        )
+        return run.divergence(odd[0].tick, odd[0].row, message)
+    return None

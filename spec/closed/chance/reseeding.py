@@ -19,11 +19,13 @@ from vecspec.spec.closed.dialect.repeating import (
 from vecspec.spec.closed.dialect.starts import (
     Sample,
     chance_of_match,
+    first_points,
     key_of,
     samples,
     starts_are_rich,
     starts_run,
 )
+from vecspec.spec.closed.differences import equal
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.relation import require
@@ -169,3 +171,38 @@ def _repeats_others(
     return run.divergence(
         *place, f"the autoreset began the episode that row {row} began at call {tick + 1}"
     )
+
+
+@shared
+def starts_stand_still(lab: Lab) -> Divergence | None:
+    """Rows that begin unlike each other, and each as before: under any seed, or by itself."""
+    run = starts_run(lab)
+    points = first_points(run)
+    rows = points[0]
+    # Rows that are given their places or sizes get round numbers, or evenly spaced ones.
+    even = np.isclose(np.diff(rows, 2, axis=0), 0, atol=lab.tolerance).all(axis=0)
+    drawn = ~np.isclose(rows, np.round(rows, 3), 0, 1e-7)
+    if (points == rows).all():
+        require((drawn.any(axis=0) & ~even).any(), "its episodes all begin alike")
+        message = f"the rows begin differently, and each began all {len(points)} episodes alike"
+        return run.divergence(samples(lab)[1].tick, 0, message)
+    return replays_a_start(lab) if lab.traits.restarts else None
+
+
+def replays_a_start(lab: Lab) -> Divergence | None:
+    """Autoresets go back to what the last explicit reset drew, where a seed would draw another."""
+    main = runs.main(lab)
+    ends = runs.endings(lab, main, followed=1)
+    alike = all(equal(main.at(0, e.row).point, main.at(e.following, e.row).point) for e in ends)
+    telling = match_chance(lab, firsts=True) ** len(ends) < limits.UNLIKELY
+    require(
+        telling or not alike, "too few episodes began by themselves to tell a repeat from chance"
+    )
+    if not alike:
+        return None
+    run = lab.play([main.script[0], Reset(), *main.script[1:]])
+    ends = runs.endings(lab, run, followed=1)
+    if all(equal(run.at(1, e.row).point, run.at(e.following, e.row).point) for e in ends):
+        message = "every autoreset begins the episode that the row's last explicit reset began"
+        return run.divergence(ends[0].following, ends[0].row, message)
+    return None

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
 import numpy as np
 
 from vecspec.spec.blame import Channel
-from vecspec.spec.closed import limits, runs
-from vecspec.spec.closed.actions import Script
-from vecspec.spec.closed.differences import OBSERVATIONS, RESULTS, Difference, differences, distance
+from vecspec.spec.closed import generators, limits, runs
+from vecspec.spec.closed.actions import Act, Script
+from vecspec.spec.closed.differences import (
+    OBSERVATIONS,
+    RESULTS,
+    Difference,
+    differences,
+    distance,
+    equal,
+)
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Recording
 from vecspec.spec.closed.relation import require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset, Seeding
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Divergence, NotExercised, Unsupported
 
 
 class Twins(StrEnum):
@@ -40,13 +47,23 @@ class Repeatability:
         return self.twins in (Twins.EQUAL, Twins.ROUNDING)
 
 
-@shared
-def repeatability(lab: Lab) -> Repeatability:
+def twin(lab: Lab) -> Recording:
+    """The first run's calls, made on another instance."""
     first = runs.scout(lab)
     if len(first.frames) < 2:
         runs.main(lab)  # reports why
-    script = first.script[: _twin_calls(lab, first)]
-    second = lab.play(script, tag="twin")
+    return lab.play(first.script[: _twin_calls(lab, first)], tag="twin")
+
+
+def needs_global_seed(lab: Lab) -> tuple[str, ...]:
+    """The global generators that it draws from, if its runs do not repeat."""
+    names = twin(lab).drew_from
+    return names if names and differences(runs.scout(lab), twin(lab), lab.tolerance) else ()
+
+
+@shared
+def repeatability(lab: Lab) -> Repeatability:
+    first, second = runs.scout(lab), twin(lab)
     exact = differences(first, second, 0.0)
     if not exact:
         return Repeatability(Twins.EQUAL)
@@ -58,7 +75,7 @@ def repeatability(lab: Lab) -> Repeatability:
     if rounding and not found:
         return Repeatability(Twins.ROUNDING)
     found = found or [diff for diff in exact if diff.size > allowed]
-    twins, why = _explain(lab, script, first, found)
+    twins, why = _explain(lab, second.script, first, found)
     message = f"two instances got the same seed and actions, and {found[0]}{why}"
     return Repeatability(twins, second.divergence(found[0].tick, found[0].row, message))
 
@@ -208,4 +225,38 @@ def accuse(
         again = lab.play(run.script[: tick + 1], run.num_envs, tag="again")
         if differences(run, again, tolerance(lab)):
             raise NotExercised("runs with one seed do not always repeat, so they prove nothing")
-    return second.divergence(diff.tick, diff.row, f"{context}, {diff}")
+    ours, theirs = (
+        _stood_still(second, diff.tick, diff.row),
+        _stood_still(first, diff.tick - shift, diff.row),
+    )
+    where = "" if ours == theirs else ". The row stood still" + " in the other run" * theirs
+    return second.divergence(diff.tick, diff.row, f"{context}, {diff}{where}")
+
+
+def _stood_still(run: Recording, tick: int, row: int) -> bool:
+    stepped = isinstance(run.frames[tick].call, Act)
+    return stepped and equal(run.at(tick - 1, row).point, run.at(tick, row).point)
+
+
+def repeats_from_construction(lab: Lab) -> Divergence | None:
+    """For a reset that takes no seed: the constructor takes one, or sets the global generators."""
+
+    def sets_them() -> bool:
+        first, second = (
+            lab.using(lambda _: generators.states(), scramble=n)[0] or {} for n in (1, 2)
+        )
+        return any(second.get(name) == state for name, state in first.items())
+
+    require(not lab.traits.reuse_instance, "it takes two instances to show that")
+    found, takes = repeatability(lab), lab.rig.source.takes_seed
+    if found.comparable and (takes or twin(lab).drew_from):
+        return None
+    if not (lab.traits.closed and (takes or sets_them())):
+        raise Unsupported("needs a seed at reset or at construction")
+    if found.divergence is None or found.divergence.tick:
+        tolerance(lab)
+        return None
+    how = "`seed`" if takes else "the global generators' seed, which it sets,"
+    return replace(
+        found.divergence, message=f"{found.divergence.message} So {how} does not reach it."
+    )

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from vecspec.spec.closed import limits
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Point, Recording, Seen
+from vecspec.spec.closed.relation import require
 from vecspec.spec.closed.runs import choose
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Seeding
-from vecspec.spec.verdicts import NotExercised
 
 
 def key_of(*steps: Seen) -> int:
@@ -97,6 +97,10 @@ class Region:
     low: Point
     high: Point
 
+    @classmethod
+    def around(cls, points: Point) -> Region:
+        return cls(points.min(axis=0), points.max(axis=0))
+
     @property
     def fixed(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
         """The numbers that are the same at every start, such as a step count or a score."""
@@ -112,13 +116,17 @@ class Region:
         return point.shape == self.low.shape and not self.strays(point).any()
 
 
+def first_points(run: Recording) -> Point:
+    """What each reset of a run returned: a plane for each reset, with a line for each row."""
+    resets = (frame for frame in run.frames if isinstance(frame.call, Reset))
+    points = [[seen.point for seen in frame.rows] for frame in resets]
+    require(len({one.shape for rows in points for one in rows}) == 1, "observations vary in size")
+    return np.array(points)
+
+
 @shared
 def start_region(lab: Lab) -> Region:
-    run = starts_run(lab)
-    points = [seen.point for sample in samples(lab) for seen in run.frames[sample.tick].rows]
-    if len({point.shape for point in points}) > 1:
-        raise NotExercised("the observations vary in size")
-    return Region(np.min(points, axis=0), np.max(points, axis=0))
+    return Region.around(np.concatenate(first_points(starts_run(lab))))
 
 
 @shared

@@ -102,7 +102,7 @@ def rows_have_streams(lab: Lab) -> bool:
     """Whether there is evidence for a stream in each row, and none against."""
     if not is_random(lab):
         return True
-    if not positions_tell(lab):
+    if lab.rig.profile.seeded_globally or not positions_tell(lab):
         return False
     start: Script = [Reset(lab.seed)]
     here, team, evidence = position(lab, start), lab.team_of(0), []

@@ -12,7 +12,6 @@ from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab, Session, shared
-from vecspec.spec.closed.limits import ROUNDING
 from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.program import Reset
 from vecspec.spec.subject import Functional, Recomputed

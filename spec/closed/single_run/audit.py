@@ -83,6 +83,19 @@ def _audit_flags(row: int, seen: RowResult) -> Audit:
         yield Aspect.DONE, row, None if union else f"the flags are {show(given)}"
 
 
+def stray_time_outs(copied: dict[str, Any]) -> list[int] | None:
+    """The rows that have a time-out and are not done, if those are the subject's two flags."""
+    done, late = np.asarray(copied.get("done")), np.asarray(copied.get("truncated"))
+    if "terminated" in copied or done.ndim != 1 or late.shape != done.shape:
+        return None
+    return np.flatnonzero(np.logical_and(late, done == 0)).tolist()
+
+
+def audit_time_outs(stray: list[int]) -> Audit:
+    yield Aspect.TIME_OUT, None, None
+    yield from ((Aspect.TIME_OUT, row, "the time-out is set, and done is not") for row in stray)
+
+
 def audit_devices(values: dict[str, Any], device: str | None) -> Audit:
     """`device` is the kind that the subject was asked for, if it was asked."""
     home = next((leaf.device for leaf in tensors_in(values.get("observations"))), None)

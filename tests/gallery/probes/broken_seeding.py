@@ -1,8 +1,10 @@
 """Faults in seeds and random streams."""
 
 import numpy as np
+from gymnasium.vector import SyncVectorEnv
 
 from gallery.probes import batch, correct
+from vecspec.adapters.gymnasium import GymnasiumAdapter
 
 
 class SeedZeroIgnored(batch.Wrapped):
@@ -128,3 +130,13 @@ class RowsRebuiltNowAndThen(batch.Batch):
             self.envs[row].close()
             self.envs[row] = self.env_fns[row]()
         return super().autoreset(row)
+
+
+class ActionSpacesAreNotSeeded(GymnasiumAdapter):
+    """It draws random actions from the rows' own spaces, which its seed does not reach."""
+
+    def __init__(self, env_fns):
+        super().__init__(SyncVectorEnv(env_fns))
+
+    def sample_actions(self):
+        return [env.action_space.sample() for env in self.env.envs]

@@ -118,6 +118,7 @@ _BY_MODULE = {
         "UnevenWorkersMisplaceActions": "nested-keys/actions-reach-their-row",
     },
     "seeding": {
+        "ActionSpacesAreNotSeeded": "seeding/action-spaces-follow-the-seed",
         "SeedZeroIgnored": "seeding/zero-is-a-seed",
         "SeedDroppedBeyondFirstRows": "seeding/seed-reaches-rows-by-the-rule",
         "SeedsCutTo32Bits": "seeding/seed-reaches-rows-by-the-rule",

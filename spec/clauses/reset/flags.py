@@ -1,0 +1,63 @@
+"""reset: what the flags of a closed subject say about an ending."""
+
+from __future__ import annotations
+
+from vecspec.spec.clause import MUST, SHOULD, clause, closed
+from vecspec.spec.clauses import needs
+from vecspec.spec.closed import runs
+from vecspec.spec.closed.appearance import beginnings, flags
+from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.recording import Aspect
+from vecspec.spec.closed.relation import require, unless_broken
+from vecspec.spec.closed.single_env import by_appearance
+from vecspec.spec.traits import Flags
+from vecspec.spec.verdicts import Basis, Divergence, Unsupported
+
+
+@clause("reset/time-limit-is-a-truncation", SHOULD, needs=[needs.CLOSED], edition=2)
+class TimeLimitIsATruncation:
+    """An episode that a time limit ends is reported as truncated.
+
+    The learner bootstraps from a truncated state, and takes a terminated one to be worth nothing.
+    Some tasks do end at their limit, so where every episode has one length, only a limit that the
+    subject declares can tell.
+    """
+
+    @closed(Basis.APPEARANCE)
+    def longest_episodes_are_truncated(lab: Lab) -> Divergence | None:
+        if lab.traits.flags is Flags.ONE and Aspect.TIME_OUT not in runs.main(lab).audited:
+            raise Unsupported("needs a flag for truncation")
+        unless_broken(lab, flags.one_flag_twice, beginnings.not_restarted)
+        return flags.limit_terminates(lab)
+
+
+@clause(
+    "reset/flags-are-not-one-flag-twice", MUST, needs=[needs.CLOSED, needs.BOTH_FLAGS], edition=2
+)
+class FlagsAreNotOneFlagTwice:
+    """`terminated` and `truncated` are not one flag given twice.
+
+    Otherwise no time limit is bootstrapped from, or every terminal state is.
+    """
+
+    @closed(Basis.APPEARANCE)
+    def some_ending_has_one_flag(lab: Lab) -> Divergence | None:
+        return by_appearance(lab, flags.one_flag_twice)
+
+
+@clause("reset/time-out-comes-with-done", MUST, needs=[needs.CLOSED], edition=2)
+class TimeOutComesWithDone:
+    """A time-out flag beside `done` is set only where `done` is, and does not outlive its step.
+
+    The learner adds a value to the reward wherever it is set, so a stale one pays a live row.
+    """
+
+    @closed(Basis.SINGLE_RUN)
+    def time_outs_are_done(lab: Lab) -> Divergence | None:
+        run = runs.main(lab)
+        if Aspect.TIME_OUT not in run.audited:
+            raise Unsupported("needs a time-out flag beside done")
+        if not run.audited[Aspect.TIME_OUT]:
+            ends = runs.endings(lab, followed=2)
+            require(any("truncated" in e.kind for e in ends), "no episode reached a time limit")
+        return run.audited[Aspect.TIME_OUT]
