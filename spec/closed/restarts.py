@@ -25,7 +25,7 @@ from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 def faults(lab: Lab) -> tuple[Faults, Basis]:
     """What the first relation that finds anything finds, and what that rests on."""
     if found := beginnings.in_one_run(lab):
-        return found, Basis.APPEARANCE
+        return found + _leaks_as_well(lab), Basis.APPEARANCE
     # A row that restarts a step early has drawn its start already.
     early = lab.traits.autoreset is Autoreset.NEXT_STEP and if_possible(finals.implausible, lab)
     if early or if_possible(reseeding.automatic_resets, lab):
@@ -41,6 +41,14 @@ def faults(lab: Lab) -> tuple[Faults, Basis]:
     if lab.edition >= 2 and unsure:
         return _under_noise(lab)
     return (explicit is None and if_possible(autoresets.past_shows, lab)) or [], Basis.EXACT
+
+
+def _leaks_as_well(lab: Lab) -> Faults:
+    """Under noise: whether what shows in a first observation also changes the steps after it."""
+    if lab.edition < 2 or streams.is_quiet(lab):
+        return []
+    found = (if_possible(pasts.echoes, lab) or ((), []))[1]
+    return [one for one in found if one[0] is Fault.LEAK]
 
 
 def _under_noise(lab: Lab) -> tuple[Faults, Basis]:

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vecspec.spec.closed.recording import LARGE
-from vecspec.spec.values import snapshot
+from vecspec.spec.values import leaves, snapshot
 
 _DEPTH, _OBJECTS = 6, 2000
 _LIMITS = (
@@ -52,11 +52,11 @@ def _members(value: Any) -> list[tuple[Any, Any]]:
     return []
 
 
-def with_rows(subject: object, width: int) -> dict[str, Any]:
-    """A copy of each small array of numbers that has a line for each row."""
-    found = {}
+def with_rows(subject: object, width: int, returned: Any) -> dict[str, Any]:
+    """A copy of each small array of numbers that has a line for each row, unless returned."""
+    found, shown = {}, set(map(id, leaves(returned)))
     for path, value in _reachable(subject):
-        if path and hasattr(type(value), "__array__"):
+        if path and id(value) not in shown and hasattr(type(value), "__array__"):
             with suppress(Exception):  # an array of a kind that NumPy cannot hold, such as a key
                 if tuple(value.shape[:1]) == (width,) and math.prod(value.shape) <= LARGE * width:
                     found[path] = snapshot(value)

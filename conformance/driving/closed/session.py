@@ -76,7 +76,7 @@ class Session(Instance, protocols.Session):
         return self._as_tensors(stacked) if self.outline.tensor_actions else stacked
 
     def attributes(self) -> dict[str, Any]:
-        return attributes.with_rows(self.subject, self.width)
+        return attributes.with_rows(self.subject, self.width, self.observations)
 
     def declared_limit(self) -> int | None:
         return attributes.declared_limit(self.subject)

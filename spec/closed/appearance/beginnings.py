@@ -34,6 +34,12 @@ def in_one_run(lab: Lab) -> Faults:
         elif divergence := if_possible(_ends_again, lab, run, alike):
             restarted = if_possible(_looks_fresh, lab, run, alike[0])
             found.append((Fault.LEAK if restarted else Fault.START, kind, divergence))
+    if (
+        not found
+        and lab.edition >= 2
+        and (divergence := if_possible(_not_started, lab, run, endings))
+    ):
+        found += [(Fault.START, kind, divergence) for kind in {ending.kind for ending in endings}]
     later = [ending for ending in endings if ending.began > 0]
     if not found and (divergence := if_possible(landmarks.wrong_limit, lab, run, later)):
         found.append((Fault.LEAK, "", divergence))
@@ -102,6 +108,12 @@ def one_flag_only(lab: Lab) -> Divergence | None:
         raise NotExercised(f"every episode that ended {kinds.pop()}")
     failed = {kind: found for fault, kind, found in in_one_run(lab) if fault is Fault.START}
     require(not failed or not failed.keys() >= {"terminated", "truncated"} & kinds, BLOCKED)
+    if failed and lab.edition >= 2:  # a rare kind of ending may have failed too, and not be accused
+        run, others = (
+            runs.main(lab),
+            (e for e in runs.endings(lab, followed=1) if e.kind not in failed),
+        )
+        require(all(if_possible(_looks_fresh, lab, run, e) is not False for e in others), BLOCKED)
     return next(iter(failed.values()), None)
 
 

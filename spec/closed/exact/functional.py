@@ -7,7 +7,7 @@ from dataclasses import replace
 from enum import StrEnum, auto
 from typing import Any
 
-from vecspec.spec.closed import runs
+from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.differences import differences
@@ -41,7 +41,7 @@ def _places(lab: Lab) -> list[tuple[int, int]]:
 def _findings(lab: Lab) -> dict[Habit, Divergence]:
     places, script = _places(lab), runs.main(lab).script
     # Without `vmap` and `jit`, operations are fused and summed in another order.
-    allowed = max(lab.tolerance, 10 * ROUNDING)
+    allowed = max(lab.tolerance, 10 * limits.ROUNDING)
 
     def work(session: Session) -> dict[Habit, Divergence] | str:
         found: dict[Habit, Divergence] = {}

@@ -50,6 +50,15 @@ class Echo(NamedTuple):
     """The final observation has changed."""
 
 
+def _timed(lab: Lab) -> list[Episode]:
+    """The episodes that a time limit has ended. Where no flag says so, the longest."""
+    ends = runs.endings(lab)
+    if any("truncated" in ending.kind for ending in ends):
+        return [ending for ending in ends if ending.kind == "truncated"]
+    longest = max(ending.length for ending in ends)
+    return [ending for ending in ends if ending.length == longest]
+
+
 @shared
 def echoes(lab: Lab) -> tuple[list[Echo], Faults]:
     """The endings that were replayed, and what their last actions did to the next episodes."""
@@ -57,11 +66,11 @@ def echoes(lab: Lab) -> tuple[list[Echo], Faults]:
     main, script = runs.main(lab), runs.opening(lab, far=True)
     ends = runs.endings(lab, main, followed=1)
     script = script if ends[0].following < len(script) else main.script[: ends[0].following + 8]
-    heard, found = list[Echo](), Faults()
+    heard, found, timed = list[Echo](), Faults(), _timed(lab)
     for lag, cut in itertools.product(_LAGS, (True, False)):
         left = [e for e in ends if e.length > lag + 1 and e.following < len(script)]
         left, wanted = (
-            [e for e in left if (e.kind == "truncated") == cut],
+            [e for e in left if (e in timed) == cut],
             len(heard) + limits.ENOUGH,
         )
         # Another action may move a termination. A replay tells nothing beyond that.
@@ -182,28 +191,33 @@ def actions_show(lab: Lab, lag: int, channel: Channel) -> bool:
 
 
 def _at_the_limit(lab: Lab, lag: int) -> list[Echo]:
-    """A terminal state may pay and show anything. One at the time limit is like any other."""
-    main, ends = runs.main(lab), runs.endings(lab)
-    heard = [echo for echo in echoes(lab)[0] if echo.lag == lag]
-    if any("truncated" in ending.kind for ending in ends):
-        return [echo for echo in heard if not main.at(echo.ending.tick, echo.ending.row).terminated]
-    longest = [echo for echo in heard if echo.ending.length == max(e.length for e in ends)]
-    rewards = {shown(main.at(echo.ending.tick, echo.ending.row).reward) for echo in longest}
-    return longest if len(rewards) > 1 else []  # else it may be what the task pays at its end
+    """A terminal state may pay and show anything. A truncated one is like any other."""
+    return [echo for echo in echoes(lab)[0] if echo.lag == lag and echo.ending.kind == "truncated"]
 
 
 def reward_of_the_restart(lab: Lab) -> Divergence | None:
-    """The reward at a time limit ignores an action that every other step's reward heeds."""
+    """The reward of an ending step ignores an action that every other step's reward heeds.
+
+    A terminal state may pay a constant, or by the time that it took, so those do not count.
+    """
+    main = runs.main(lab)
     for lag in _LAGS:
-        heard = [echo for echo in _at_the_limit(lab, lag) if echo.paid_otherwise[0] or not lag]
+        tried = [e for e in echoes(lab)[0] if e.lag == lag and (e.paid_otherwise[0] or not lag)]
+        heard = [echo for echo in tried if echo in _at_the_limit(lab, lag)]
+        paid = {
+            (e.ending.length, shown(main.at(e.ending.tick, e.ending.row).reward)) for e in tried
+        }
+        if len(heard) < limits.FEW and len(paid) > len(dict(paid)):
+            heard = tried
         deaf = len(heard) >= limits.FEW and not any(echo.paid_otherwise[1] for echo in heard)
         if deaf and actions_show(lab, lag, Channel.REWARD):
+            tick, row = heard[0].ending.tick, heard[0].ending.row
             message = (
-                f"the reward ignores the action of call {heard[0].ending.tick - lag + 1}, as at "
-                f"all {len(heard)} endings that were tried, and no other step's does. It seems to "
-                "be computed after the restart"
+                f"the reward ignores the action of call {tick - lag + 1}, as at all {len(heard)} "
+                "endings that were tried, and no other step's does. It seems to be computed after "
+                "the restart"
             )
-            return runs.main(lab).divergence(heard[0].ending.tick, heard[0].ending.row, message)
+            return main.divergence(tick, row, message)
     return None
 
 
