@@ -55,7 +55,8 @@ def _under_noise(lab: Lab) -> tuple[Faults, Basis]:
     """What still shows where no explicit reset can stand in for an autoreset."""
     if found := (if_possible(pasts.echoes, lab) or ((), []))[1]:
         return found, Basis.EXACT
-    if divergence := if_possible(numbers.not_drawn_again, lab):
+    divergence = if_possible(numbers.not_drawn_again, lab)
+    if divergence and not carrying.has_curriculum(lab):
         return [(Fault.START, "", divergence)], Basis.CHANCE
     divergence = if_possible(landmarks.borrowed_limit, lab, False)
     return [(Fault.LEAK, "", divergence)] if divergence else [], Basis.APPEARANCE

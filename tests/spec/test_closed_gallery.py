@@ -14,6 +14,7 @@ from gallery.closed import (
     sim,
 )
 from gallery.closed.expected import EXPECTED, ISOLATED, OPTIONS, named, short
+from gallery.dialects import expected as dialects
 from support.checks import check, having
 from support.in_process import Closed
 from vecspec.spec.clause import ON_BATCHES, ON_RECORDINGS, clauses
@@ -97,4 +98,5 @@ def test_every_broken_simulator_is_expected_to_fail_something():
 def test_every_closed_check_has_a_broken_simulator():
     closed = (ON_RECORDINGS, ON_BATCHES)
     checked = {id for id, item in clauses().items() for c in item.checks if c.serves in closed}
-    assert checked == {clause for target in EXPECTED for clause in named(target)}
+    shown = {clause for target in EXPECTED for clause in named(target)}
+    assert shown <= checked <= shown | set(dialects.EXPECTED.values())

@@ -58,7 +58,7 @@ def test_noise_does_not_blind_edition_2(make, noise, clause):
 
 
 def test_edition_1_keeps_its_checks_and_its_blame():
-    assert Closed(broken_robots.HiddenHeatSurvives, edition=1).verdict(LEAKS) == "not-exercised"
+    assert Closed(broken_robots.ClockOutlivesAFall, edition=1).verdict(LEAKS) == "not-exercised"
     drawing = Closed(broken_rows.NoiseFromTheGlobalGenerator, edition=1)
     assert drawing.verdict("seeding/same-seed-same-trace") == "fail"
     cached = Closed(broken_robots.KeepsItsFirstState, edition=1)

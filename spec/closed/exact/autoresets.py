@@ -140,8 +140,8 @@ def _draws_alike(
     if waits and streams.per_row(lab):
         # A simulator may step all rows, noise and all, before it overwrites those that restart.
         return level or not streams.steps_draw(lab)
-    if streams.steps_draw(lab):
-        return False
+    if streams.steps_draw(lab):  # in a batch of one row, the stream is that row's own
+        return waits and level and lab.edition >= 2 and streams.positions_tell(lab)
     if diffs[0].tick > tick:
         return level
     if moved(run.script[: ending.began + 1], run.script[: ending.tick]):
