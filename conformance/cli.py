@@ -98,6 +98,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _interrupt(signum: int, frame: object) -> None:
+    # `timeout` sends it twice, and the second would cut the writing of the reports short.
+    signal.signal(signum, lambda *_: None)
     raise KeyboardInterrupt(signum)
 
 

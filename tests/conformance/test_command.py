@@ -141,3 +141,21 @@ def test_every_clause_is_explained_with_an_example():
         text = " ".join(explain(item.id).split())
         assert item.rule in text and item.reason in text and "Example" in text
     assert "reset(rows=[1])" in explain("mask-spares")
+
+
+def test_a_second_request_to_end_does_not_cut_the_reports_short(monkeypatch):
+    import signal
+
+    from vecspec.conformance import cli, commands
+
+    written = []
+
+    def command(arguments):
+        try:
+            signal.raise_signal(signal.SIGTERM)
+        finally:
+            signal.raise_signal(signal.SIGTERM)
+            written.append("reports")
+
+    monkeypatch.setattr(commands, "list_command", command)
+    assert (cli.main(["list"]), written) == (128 + signal.SIGTERM, ["reports"])
