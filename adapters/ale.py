@@ -1,4 +1,4 @@
-"""The Arcade Learning Environment: `AtariVectorEnv`, with all rows stepping together."""
+"""The Arcade Learning Environment: `AtariVectorEnv`."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from vecspec.adapters.gymnasium import GymnasiumAdapter
 from vecspec.spec import Configuration, Output, Seeding, Traits, handed
 
 
-def _make(num_envs: int) -> Any:
+def _make(num_envs: int, batch_size: int = 0) -> Any:
     from ale_py.vector_env import AtariVectorEnv
 
-    return AtariVectorEnv("breakout", num_envs, max_num_frames_per_episode=120)
+    return AtariVectorEnv(
+        "breakout", num_envs, batch_size=batch_size, max_num_frames_per_episode=120
+    )
 
 
 class AleAdapter(GymnasiumAdapter):
@@ -24,14 +26,6 @@ class AleAdapter(GymnasiumAdapter):
         # Each row loads its game again at every construction and every seed, so two must do.
         Configuration("ale", _make, ("ale_py",), "ale", settings={"num_envs": 2}),
     )
-
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
-        if getattr(env, "batch_size", env.num_envs) != env.num_envs:
-            raise ValueError(
-                "with a batch_size below num_envs, a step returns only the rows that are ready, "
-                "and the specification is about rows that step together. Leave batch_size out"
-            )
 
     @property
     def traits(self) -> Traits:

@@ -1,4 +1,4 @@
-"""EnvPool: a pool with the Gymnasium interface, with all rows stepping together."""
+"""EnvPool: a pool with the Gymnasium interface."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from vecspec.adapters.asynchronous import SendsAndReceives
 from vecspec.spec import (
     Autoreset,
     Configuration,
@@ -15,18 +16,20 @@ from vecspec.spec import (
     Flags,
     Output,
     Seeding,
+    Send,
     Traits,
     handed,
 )
 
 
-def _make(num_envs: int) -> Any:
+def _make(num_envs: int, batch_size: int | None = None) -> Any:
     import envpool
 
-    return envpool.make_gymnasium("CartPole-v1", num_envs=num_envs, max_episode_steps=25)
+    sizes = {"num_envs": num_envs, "batch_size": batch_size or num_envs}
+    return envpool.make_gymnasium("CartPole-v1", **sizes, max_episode_steps=25)
 
 
-class EnvPoolAdapter:
+class EnvPoolAdapter(SendsAndReceives):
     serves: ClassVar[tuple[str, ...]] = (
         "envpool.python.envpool.EnvPoolMixin",
         "envpool.python.gymnasium_envpool.GymnasiumEnvPoolMixin",
@@ -34,31 +37,39 @@ class EnvPoolAdapter:
     configurations: ClassVar[Sequence[Configuration]] = (
         Configuration("envpool", _make, ("envpool",), "envpool"),
     )
-    traits = Traits(
-        autoreset=Autoreset.NEXT_STEP,
-        partial_reset=True,
-        seeding=Seeding.NONE,
-        seed_list=False,
-        options=False,
-        flags=Flags.TRUNCATION_WINS,
-    )
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        if env.is_async or env.config.get("max_num_players", 1) > 1:
-            raise ValueError(
-                "the specification is about rows that step together. Check the pool with "
-                "batch_size equal to num_envs, and with one player in each env"
-            )
+        if env.config.get("max_num_players", 1) > 1:
+            raise ValueError("check the pool with one player in each env")
         if not hasattr(env, "action_space"):
             raise ValueError(
                 "check the pool through its Gymnasium interface: envpool.make_gymnasium"
             )
 
+    @property
+    def batch_size(self) -> int:
+        return int(self.env.config["batch_size"] or len(self.env))
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            autoreset=Autoreset.NEXT_STEP,
+            partial_reset=True,
+            seeding=Seeding.NONE,
+            seed_list=False,
+            options=False,
+            flags=Flags.TRUNCATION_WINS,
+            lockstep=not self.env.is_async,
+            send=Send.ANY,
+        )
+
     def spaces(self) -> DeclaredSpaces:
         return DeclaredSpaces(self.env.observation_space, self.env.action_space)
 
     def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
+        if self.env.is_async:
+            return self.queued_reset(None)
         chosen: dict[str, Any] = {}
         if mask is not None and "options" in inspect.signature(self.env.reset).parameters:
             chosen["options"] = handed({"reset_mask": mask})

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium import vector
 
+from vecspec.adapters.asynchronous import SendsAndReceives
 from vecspec.adapters.finals import with_finals
 from vecspec.adapters.tensors import like
 from vecspec.spec import (
@@ -54,7 +55,7 @@ def declared_mode(env: Any) -> Autoreset | None:
     return next((mode for mode, name in MODES.items() if name.lower() == spelled), None)
 
 
-class GymnasiumAdapter:
+class GymnasiumAdapter(SendsAndReceives):
     serves: ClassVar[tuple[str, ...]] = ("gymnasium.vector.VectorEnv",)
     configurations: ClassVar[Sequence[Configuration]] = (
         *_in_each_mode("gymnasium-sync/", "SyncVectorEnv"),
@@ -66,6 +67,8 @@ class GymnasiumAdapter:
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        # In release 0.29, every vector env inherits the two halves of a step.
+        self.splits_steps = not IS_0_29 or isinstance(env, vector.AsyncVectorEnv)
         # Wrappers do not forward these, so their users go through `unwrapped`.
         for name in ("get_attr", "set_attr", "call"):
             method = getattr(env, name, None) or getattr(env.unwrapped, name, None)
@@ -87,6 +90,7 @@ class GymnasiumAdapter:
             text=stock or None,
             lends_buffers=getattr(env.unwrapped, "copy", True) is False,
             wrapper=isinstance(env, _WRAPPER),
+            **self.dialect,
         )
 
     def spaces(self) -> DeclaredSpaces:
@@ -107,13 +111,17 @@ class GymnasiumAdapter:
         elif mask is not None:
             chosen = like(self._observations, mask) if form is MaskForm.TENSOR else mask
             options = handed({**(options or {}), "reset_mask": chosen})
+        if not self.dialect.get("lockstep", True) and hasattr(self.env, "async_reset"):
+            return self.queued_reset(seed)
         self._observations, infos = self.env.reset(seed=seed, options=options)
+        rows = self.order_in(infos) if rows is None else rows
         return Output(self._observations, rows=rows, **with_finals(infos))
 
     def step(self, actions: Any) -> Output:
         result = self.env.step(tuple(actions) if isinstance(actions, PerRow) else actions)
         observations, rewards, terminated, truncated, infos = result
-        return Output(observations, rewards, terminated, truncated, **with_finals(infos))
+        rows = self.order_in(infos)
+        return Output(observations, rewards, terminated, truncated, rows=rows, **with_finals(infos))
 
     def close(self) -> None:
         self.env.close()

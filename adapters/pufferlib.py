@@ -1,4 +1,4 @@
-"""PufferLib 2 and 3: the vector envs, and a native `PufferEnv`, with all rows stepping together."""
+"""PufferLib 2 and 3: the vector envs, and a native `PufferEnv`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from vecspec.adapters.spaces import as_gymnasium
-from vecspec.spec import Autoreset, Configuration, DeclaredSpaces, Output, Traits
+from vecspec.spec import Autoreset, Configuration, DeclaredSpaces, Output, Send, Traits
 
 
 def _emulated(env_fn: Callable[[], Any], **keywords: Any) -> Any:
@@ -34,11 +34,7 @@ class PufferLibAdapter:
 
     def __init__(self, env: Any) -> None:
         self.env = env
-        if getattr(env, "agents_per_batch", env.num_agents) != env.num_agents:
-            raise ValueError(
-                "with a batch_size below num_envs, a step returns only the rows that are ready. "
-                "Leave batch_size out"
-            )
+        self.batch_size: int = getattr(env, "agents_per_batch", env.num_agents)
 
     @property
     def traits(self) -> Traits:
@@ -53,6 +49,9 @@ class PufferLibAdapter:
             # Every observation but a Box is recoded as a flat one, on purpose.
             refuses=("dict", "tuple", "nested", "discrete"),
             lends_buffers=True,
+            lockstep=self.batch_size == self.env.num_agents,
+            # A native env's `recv` only hands out its buffers, and keeps no books.
+            send=Send.LAST if hasattr(self.env, "flag") else Send.NONE,
         )
 
     def spaces(self) -> DeclaredSpaces:
@@ -63,10 +62,20 @@ class PufferLibAdapter:
     def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
         if mask is not None:
             raise ValueError("PufferLib has no partial reset")
+        if self.batch_size < self.env.num_agents:
+            self.env.async_reset(*[seed] * (seed is not None))
+            return self.recv(1, None)
         return Output((self.env.reset() if seed is None else self.env.reset(seed))[0])
 
     def step(self, actions: Any) -> Output:
         return Output(*self.env.step(actions)[:4])
+
+    def send(self, actions: Any, rows: Any) -> None:
+        self.env.send(actions)
+
+    def recv(self, count: int, timeout: float | None) -> Output:
+        *values, _, ids, _ = self.env.recv()
+        return Output(*values, rows=ids)
 
     def close(self) -> None:
         self.env.close()

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from vecspec.adapters.spaces import box
 from vecspec.adapters.tensordict_env import TensorDictAdapter
 from vecspec.adapters.torchrl_specs import spaces_of_specs
-from vecspec.spec import Configuration, DeclaredSpaces, Output, Rows, Seeding, Traits
+from vecspec.spec import Configuration, DeclaredSpaces, Output, Receive, Rows, Seeding, Send, Traits
 
 _Makers = Sequence[Callable[[], Any]]
 
@@ -62,6 +62,8 @@ class BatchedEnvAdapter(TensorDictAdapter):
         )
     )
 
+    batch_size = None
+
     def __init__(self, env: Any, rows: Rows = Rows.GYMNASIUM) -> None:
         super().__init__(env)
         self._rows = rows
@@ -74,8 +76,11 @@ class BatchedEnvAdapter(TensorDictAdapter):
         from vecspec.reference import TransformedEnv
 
         has_rows = hasattr(self, "get_attr")
+        traits = super().traits
+        if hasattr(type(self.tensordict_env), "send"):
+            traits = replace(traits, send=Send.ANY, receive=Receive.EXACTLY, receive_timeout=True)
         return replace(
-            super().traits,
+            traits,
             seeding=Seeding.OFFSET if has_rows else Seeding.SHARED,
             seed_list=has_rows,
             options=has_rows,
@@ -86,6 +91,13 @@ class BatchedEnvAdapter(TensorDictAdapter):
 
     def reset(self, seed: Any, mask: Any, options: dict[str, Any] | None) -> Output:
         return self._restart(mask, seed=seed, options=options)
+
+    def send(self, actions: Any, rows: Any) -> None:
+        self.tensordict_env.send(self._to_send(actions, rows, "env_id"), rows)
+
+    def recv(self, count: int, timeout: float | None) -> Output:
+        transition, state = self.tensordict_env.recv(count, timeout)
+        return self._from_recv(transition, state, state.get("env_id"))
 
     def spaces(self) -> DeclaredSpaces:
         """Those of the first row, since the batch itself declares only shapes and dtypes."""

@@ -18,6 +18,8 @@ class TensorDictAdapter:
     def __init__(self, env: Any) -> None:
         self.tensordict_env = env
         self._state: Any = None
+        self._received: dict[int, Any] = {}
+        """The state of each row that has come back by itself since the last whole one."""
 
     @property
     def traits(self) -> Traits:
@@ -37,19 +39,23 @@ class TensorDictAdapter:
         env = self.tensordict_env
         given = self._hand(self._input(actions, self._action_entries))
         transition, state = env.step_and_maybe_reset(given)
-        outcome = transition.get("next")
+        return self._stepped(transition, self._keep(state))
+
+    def _stepped(self, transition: Any, state: Any, rows: Any = None) -> Output:
+        env, outcome = self.tensordict_env, transition.get("next")
         names = ("terminated", "truncated", "done") if "truncated" in env.done_keys else ("done",)
         flags = {name: _column(outcome, [name]) for name in names if name in env.done_keys}
         groups = [key for key in _named(env.done_keys, "done") if key != "done"]
         agents = _column(outcome, groups) if flags and groups else None
         flags = flags or {"done": _column(outcome, groups)}
         return Output(
-            self._observe(self._keep(state)),
+            self._observe(state),
             _column(outcome, env.reward_keys),
             final_observations=self._observe(outcome),
             has_final=flags.get("done"),
             infos=self._infos(state),
             agents_done=agents,
+            rows=rows,
             raw=(transition, state),
             **flags,
         )
@@ -77,8 +83,20 @@ class TensorDictAdapter:
     def _keep(self, state: Any) -> Any:
         # In this dialect the state is an argument of the next call, so the caller needs its own.
         # What the kit is shown is still the library's.
-        self._state = state.apply(lambda leaf: leaf.clone())  # TensorDict.clone fails on uint16
+        self._state, self._received = _own(state), {}
         return state
+
+    def _to_send(self, actions: Any, rows: Any, id_key: str) -> Any:
+        """The states of these rows, with the actions. Wrong ids are for the library to refuse."""
+        import torch
+
+        chosen = [int(rows[n % len(rows)]) % len(self._state) for n in range(_length(actions))]
+        states = [self._received.get(row, self._state[row]).exclude(id_key) for row in chosen]
+        return _with(torch.stack(states), self._action_entries(actions))
+
+    def _from_recv(self, transition: Any, state: Any, rows: Any) -> Output:
+        self._received |= zip(map(int, rows), _own(state).unbind(0), strict=True)
+        return self._stepped(transition, state, rows)
 
     def _hand(self, given: Any) -> Any:
         # A library that adds to its input may replace entries, but not write to their tensors.
@@ -114,6 +132,10 @@ class TensorDictAdapter:
             return _tree(data.get(names[0], None))
         keys = [key for key in self.tensordict_env.observation_keys if _top(key) in names]
         return _tree(data.select(*keys, strict=False))
+
+
+def _own(state: Any) -> Any:
+    return state.apply(lambda leaf: leaf.clone())  # TensorDict.clone fails on uint16
 
 
 def top_names(keys: Sequence[Any]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Tianshou: any `BaseVectorEnv` that steps all of its rows together, wrappers included."""
+"""Tianshou: any `BaseVectorEnv`, wrappers included."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from vecspec.spec import (
     Configuration,
     DeclaredSpaces,
     Output,
+    Receive,
     Seeding,
+    Send,
     Traits,
     handed,
     split_rows,
@@ -23,10 +25,10 @@ from vecspec.spec import (
 VARIANTS = {"dummy": "DummyVectorEnv", "subproc": "SubprocVectorEnv", "shmem": "ShmemVectorEnv"}
 
 
-def _make(env_fns: Sequence[Callable[[], Any]], kind: str) -> Any:
+def _make(env_fns: Sequence[Callable[[], Any]], kind: str, batch_size: int | None = None) -> Any:
     from tianshou import env
 
-    return getattr(env, kind)(env_fns)
+    return getattr(env, kind)(env_fns, wait_num=batch_size)
 
 
 class TianshouAdapter:
@@ -41,11 +43,7 @@ class TianshouAdapter:
         while hasattr(inner, "venv"):
             inner = inner.venv
         self._wraps = inner is not env
-        if env.is_async and inner.wait_num < len(env):
-            raise ValueError(
-                "with wait_num, a step returns only the rows that are ready, and the "
-                "specification is about rows that step together. Check the env without wait_num"
-            )
+        self.batch_size: int = inner.wait_num
 
     @property
     def traits(self) -> Traits:
@@ -57,6 +55,9 @@ class TianshouAdapter:
             separate_seeding=True,
             refuses=("tuple",),
             wrapper=self._wraps,
+            lockstep=self.batch_size == len(self.env),
+            send=Send.ANY if self.env.is_async else Send.NONE,
+            receive=Receive.WITH_SEND if self.env.is_async else Receive.FIXED,
         )
 
     def spaces(self) -> DeclaredSpaces:
@@ -75,9 +76,18 @@ class TianshouAdapter:
         return Output(observations, infos=infos, rows=None if ids is None else ids.tolist())
 
     def step(self, actions: Any) -> Output:
-        rows = actions if isinstance(actions, np.ndarray) else handed(split_rows(actions))
-        *results, infos = self.env.step(rows)
-        # With a timeout, rows come back in the order in which they were ready.
+        return self.send(actions, None)
+
+    def send(self, actions: Any, rows: Any) -> Output:
+        each = actions if isinstance(actions, np.ndarray) else handed(split_rows(actions))
+        return self._stepped(self.env.step(each) if rows is None else self.env.step(each, rows))
+
+    def recv(self, count: int, timeout: float | None) -> Output:
+        return self._stepped(self.env.step(None))
+
+    def _stepped(self, result: Any) -> Output:
+        *results, infos = result
+        # With `wait_num` or a timeout, rows come back in the order in which they were ready.
         order = [info["env_id"] for info in infos] if self.env.is_async else None
         observations, rewards, terminated, truncated = results
         return Output(observations, rewards, terminated, truncated, infos=infos, rows=order)

@@ -9,7 +9,8 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -59,6 +60,11 @@ class LoadedSource:
         if parameter.kind is parameter.KEYWORD_ONLY:
             return self.make(**{self.takes: rows}, **keywords)
         return self.make(rows, **keywords)
+
+    def with_batch_size(self, size: int) -> LoadedSource | None:
+        if "batch_size" not in inspect.signature(self.make).parameters:
+            return None
+        return replace(self, make=partial(self.make, batch_size=size))
 
     def load(self, name: str) -> Any:
         return load_object(name)

@@ -273,7 +273,7 @@ class Runner:
         quick = not Budget(self.profile).follows_selection
         members = [c for c in (self.options.clauses() if quick else self.selected) if c.answers_for]
         work: dict[str, Callable[[], Evidence]] = {c.id: partial(self._check, c) for c in members}
-        return work if traits.closed else {**work, SWEEP: self._sweep}
+        return work if traits.closed or not traits.lockstep else {**work, SWEEP: self._sweep}
 
     @cached_property
     def _pool(self) -> _Pool:

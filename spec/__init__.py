@@ -9,7 +9,7 @@ from vecspec.spec.subject import (
     Subject,
     handed,
 )
-from vecspec.spec.traits import Autoreset, Flags, MaskForm, Rows, Seeding, Traits
+from vecspec.spec.traits import Autoreset, Flags, MaskForm, Receive, Rows, Seeding, Send, Traits
 from vecspec.spec.values import split_rows
 
 __all__ = [
@@ -20,9 +20,11 @@ __all__ = [
     "MaskForm",
     "Output",
     "PerRow",
+    "Receive",
     "Recomputed",
     "Rows",
     "Seeding",
+    "Send",
     "Subject",
     "Traits",
     "handed",

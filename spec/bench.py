@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, Protocol, TypeAlias, TypeVar
 
-from vecspec.spec.blame import Situations
+from vecspec.spec.asynchronous.flight import Astray, Flight
+from vecspec.spec.blame import Channel, Situations
 from vecspec.spec.clause import EDITION, Witness
 from vecspec.spec.judge import Judge
 from vecspec.spec.loop.summary import Summary
@@ -56,6 +57,9 @@ class Source(Protocol):
 
     def build(self, rows: Any, **keywords: Any) -> Subject:
         """The same, behind its adapter."""
+
+    def with_batch_size(self, size: int) -> Source | None:
+        """The same with this `batch_size`, if the user's function has that parameter."""
 
     def load(self, name: str) -> Any:
         """The object that `FILE.py:NAME` or `package.module:NAME` names."""
@@ -289,6 +293,18 @@ class Bench(Protocol):
 
     def drive(self, work: Callable[[Instance], T]) -> T:
         """Do some work on a new instance of `rows` rows, whatever the kind of subject."""
+
+    def fly(
+        self,
+        work: Callable[[Flight], None],
+        probes: Sequence[Probe] = (),
+        excused: Collection[Channel] = (),
+        blame: str = "",
+    ) -> Astray | None:
+        """Do some work with `send` and `recv` on a new instance; a closed one needs no probes.
+
+        Divergences in the `excused` channels are passed over. `blame` answers for a hang.
+        """
 
     def open(
         self, probes: Sequence[Probe], env_class: Callable[..., Any] = ProbeEnv

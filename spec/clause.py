@@ -23,7 +23,7 @@ from typing import Any, TypeVar
 
 from vecspec.spec.blame import Blame, Topic
 from vecspec.spec.program import Program
-from vecspec.spec.traits import Traits
+from vecspec.spec.traits import Send, Traits
 from vecspec.spec.verdicts import Basis, Unsupported
 
 EDITION = 2
@@ -35,8 +35,10 @@ CONTRACTS = (
     "seeding",
     "ownership",
     "lifecycle",
+    "async",
     "loop",
 )
+FOLDERS = {"nested-keys": "nested_keys", "async": "asynchronous"}
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -62,6 +64,7 @@ class Need:
 ON_PROBES = Need("subjects that take probes", lambda t: not (t.closed or t.loop))
 ON_RECORDINGS = Need("closed subjects", lambda t: not t.loop and (t.closed or t.changes_values))
 ON_BATCHES = Need("every batched env", lambda t: ON_PROBES.met(t) or t.closed)
+ON_FLIGHTS = Need("subjects with send and recv", lambda t: t.send is not Send.NONE)
 ON_LOOPS = Need("training loops", lambda t: t.loop)
 
 
@@ -156,6 +159,8 @@ class Clause:
         served = [check for check in self.checks if check.serves.met(traits)]
         if not served:
             raise Unsupported(f"for {self.checks[0].serves.text}")
+        if not (traits.lockstep or served[0].serves is ON_FLIGHTS):
+            raise Unsupported("needs rows that step together")
         if all(map(unmet, served)):
             raise Unsupported(f"needs {' and '.join(unmet(served[-1]))}")
         return [check for check in served if not unmet(check)]
@@ -202,7 +207,7 @@ def clauses(edition: int = EDITION) -> dict[str, Clause]:
     """The clauses of an edition by id, in the order of the specification."""
     found: dict[str, Clause] = {}
     for contract in CONTRACTS:
-        package = f"vecspec.spec.clauses.{contract.replace('-', '_')}"
+        package = f"vecspec.spec.clauses.{FOLDERS.get(contract, contract)}"
         for section in importlib.import_module(package).SECTIONS:
             module = importlib.import_module(f"{package}.{section}")
             for body in vars(module).values():

@@ -66,6 +66,16 @@ class Judge:
             if divergence.row not in self._suspects or self.lost:
                 self.note(divergence)
 
+    def compare_row(
+        self, call: Call, tick: int, row: int, seen: RowResult, visited: list[State]
+    ) -> Comparisons:
+        """Judge one row's share of call number `tick`, where each row goes at its own pace."""
+        path = model.visits(self.traits, self.probes[row], self.states[row], call, tick)
+        self._paths, self._situations = [path] * len(self.probes), [()] * len(self.probes)
+        for channel, problem in self._compare_row(call, tick, row, seen, visited):
+            cause = self._suspects.get(row)
+            yield channel, f"{cause.message}, and {problem}" if problem and cause else problem
+
     def note(self, divergence: Divergence) -> None:
         self.divergences.setdefault(divergence.channel, divergence)
         claimed = self._blame.claimant(divergence.situations, divergence.channel)

@@ -48,7 +48,7 @@ class Output:
     agents_done: Any = None
     """The agents' own done flags, where the library has those beside the row's."""
     rows: Sequence[int] | None = None
-    """The rows that this output covers, in order, if a masked reset returns only some."""
+    """The rows that this output covers, in order, if a masked reset or a receive has only some."""
     raw: Any = None
     """All that the library returned, if the fields above leave out a container it could reuse."""
 
@@ -92,6 +92,21 @@ class HasSpaces(Protocol):
     """A subject that declares its spaces. A closed one must, so that the kit can draw actions."""
 
     def spaces(self) -> DeclaredSpaces: ...
+
+
+@runtime_checkable
+class Asynchronous(Protocol):
+    """A subject with the trait `send`. The rows that its reset does not return are in flight."""
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows that a receive waits for, if the library decides that and says so."""
+
+    def send(self, actions: Any, rows: NDArray[Any]) -> Output | None:
+        """Begin to step these rows. It returns results only where `receive` is `with-send`."""
+
+    def recv(self, count: int, timeout: float | None) -> Output:
+        """A batch, with its ids in `rows`. A library that takes no `count` is not given it."""
 
 
 @runtime_checkable

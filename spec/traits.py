@@ -54,6 +54,24 @@ class MaskForm(StrEnum):
     ARRAY = "array"  # options["reset_mask"]
 
 
+class Send(StrEnum):
+    """The rows that can be sent actions, with their results taken by a later call."""
+
+    NONE = "none"
+    ANY = "any"  # named by their ids
+    LAST = "last"  # those last returned
+    ALL = "all"
+
+
+class Receive(StrEnum):
+    """How many rows a receive returns."""
+
+    EXACTLY = "exactly"  # as many as the caller asks for
+    AT_LEAST = "at-least"
+    FIXED = "fixed"  # the subject's own batch size
+    WITH_SEND = "with-send"  # those that are ready, and a send returns such a batch too
+
+
 def _flag(text: str) -> bool:
     if text in ("true", "yes", "on", "1"):
         return True
@@ -158,6 +176,20 @@ class Traits:
     changes_rewards: bool | None = _trait(None, "Rewards are changed on purpose.")
     changes_actions: bool | None = _trait(None, "Actions are changed on purpose.")
     deterministic: bool | None = _trait(None, "The same seed and actions give the same trace.")
+    lockstep: bool = _trait(True, "A step covers every row. Without it, only `async` is checked.")
+    send: Send = _trait(
+        Send.NONE,
+        "The rows that can be sent actions ahead of a receive: none, any (by id), last (those "
+        "last returned) or all.",
+        _one_of(Send),
+    )
+    receive: Receive = _trait(
+        Receive.FIXED,
+        "How many rows a receive returns: exactly or at-least (the number asked for), fixed (its "
+        "own batch size) or with-send (those that are ready, which a send returns too).",
+        _one_of(Receive),
+    )
+    receive_timeout: bool = _trait(False, "A receive takes a timeout.")
     single_instance: bool = _trait(False, "A process can hold only one instance, ever.")
     reuse_instance: bool | None = _trait(
         None, "A closed subject is built once, and the kit does what it can on that instance."

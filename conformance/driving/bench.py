@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
+from vecspec.conformance.driving.asynchronous.flying import fly
 from vecspec.conformance.driving.budget import Budget
 from vecspec.conformance.driving.closed.lab import Lab
 from vecspec.conformance.driving.fitting import fit, fit_call, fit_probes
@@ -15,6 +16,7 @@ from vecspec.conformance.driving.run import Run
 from vecspec.conformance.driving.trial import Trial, try_program
 from vecspec.conformance.reports.table import tabulate
 from vecspec.spec import bench as protocols
+from vecspec.spec.asynchronous.flight import Astray, Flight
 from vecspec.spec.bench import Record
 from vecspec.spec.blame import Channel, Topic
 from vecspec.spec.clause import Witness
@@ -99,6 +101,15 @@ class Bench(protocols.Bench):
                 return lab.drive(work)
         with self.open(LIVE) as run, self._unless_at_fault_anyway(run):
             return work(run)
+
+    def fly(
+        self,
+        work: Callable[[Flight], None],
+        probes: Sequence[Probe] = (),
+        excused: Collection[Channel] = (),
+        blame: str = "",
+    ) -> Astray | None:
+        return fly(self.rig, work, probes, excused, blame)
 
     @contextmanager
     def lab(self) -> Iterator[Lab]:

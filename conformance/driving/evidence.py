@@ -8,7 +8,15 @@ from dataclasses import dataclass, field
 from vecspec.conformance.driving.bench import Bench, Failed
 from vecspec.conformance.driving.loop import summarise
 from vecspec.conformance.driving.rig import Rig, subject_traceback
-from vecspec.spec.clause import ON_BATCHES, ON_PROBES, ON_RECORDINGS, Check, Clause, Need
+from vecspec.spec.clause import (
+    ON_BATCHES,
+    ON_FLIGHTS,
+    ON_PROBES,
+    ON_RECORDINGS,
+    Check,
+    Clause,
+    Need,
+)
 from vecspec.spec.loop.summary import Summary
 from vecspec.spec.verdicts import Basis, Divergence, Finding, Skip, SubjectRaised, Verdict
 
@@ -44,9 +52,16 @@ def _on_recordings(item: Clause, check: Check, bench: Bench) -> None:
     bench.require(found is None, told.message, told.row)
 
 
+def _in_flight(item: Clause, check: Check, bench: Bench) -> None:
+    if bench.traits.closed and check.basis is Basis.MODEL:
+        bench.basis = Basis.EXACT  # another run stands in for the model
+    _on_the_bench(item, check, bench)
+
+
 _DRIVERS: dict[Need, Callable[[Clause, Check, Bench], None]] = {
     ON_PROBES: _on_the_bench,
     ON_BATCHES: _on_the_bench,
+    ON_FLIGHTS: _in_flight,
     ON_RECORDINGS: _on_recordings,
 }
 """How a check is run, for each kind of env."""

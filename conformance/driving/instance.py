@@ -16,12 +16,24 @@ from vecspec.spec.blame import Cause, Channel, Situation
 from vecspec.spec.probes.games import as_games
 from vecspec.spec.probes.tensordict.rows import as_tensordict_rows
 from vecspec.spec.program import Reset
-from vecspec.spec.subject import Output, Subject, watcher
+from vecspec.spec.subject import Asynchronous, DeclaredSpaces, HasSpaces, Output, Subject, watcher
+from vecspec.spec.traits import Traits
 from vecspec.spec.values import difference, snapshot
-from vecspec.spec.verdicts import CONSTRUCTION, Avoided, SubjectRaised
+from vecspec.spec.verdicts import CONSTRUCTION, Avoided, NotExercised, SubjectRaised
 
 _abandoned: dict[int, Subject] = {}
 """Instances whose close raised or hung. They are kept, since their finalisers could hang too."""
+
+
+class NoLockstep(NotExercised):
+    """The instance that was built returns only some of its rows at a time."""
+
+    def __init__(self, width: int, traits: Traits, spaces: DeclaredSpaces | None) -> None:
+        super().__init__(width, traits, spaces)
+        self.width, self.traits, self.spaces = width, traits, spaces
+
+    def __str__(self) -> str:
+        return f"with {self.width} rows, they do not step together"
 
 
 class Instance:
@@ -50,7 +62,18 @@ class Instance:
         given = "".join(f", {name}={value!r}" for name, value in keywords.items())
         with self.guard(f"{CONSTRUCTION} with {count} rows{given}", blamed):
             self.subject = self.rig.source.build(rows, **keywords)
-        self._open = True
+            self._open = True
+            if not self.rig.flies and isinstance(self.subject, Asynchronous):
+                self._require_lockstep(count)
+
+    def _require_lockstep(self, width: int) -> None:
+        subject = self.subject
+        if not ((traits := subject.traits).lockstep and self.rig.profile.traits.lockstep):
+            closed = self.rig.source.takes == "num_envs"
+            spaces = subject.spaces() if closed and isinstance(subject, HasSpaces) else None
+            self._open = False
+            _abandon(subject)
+            raise NoLockstep(width, traits, spaces)
 
     def lend(self, subject: Subject) -> None:
         """Use an instance that outlives this one, and so is not to be closed."""
@@ -98,8 +121,11 @@ class Instance:
         return self.rig.attempt(label, call, blame)
 
     def close(self) -> None:
+        self.close_under(self.blame(Situation.CLOSE))
+
+    def close_under(self, blamed: str) -> None:
         self._open = False
-        with self.guard("close", self.blame(Situation.CLOSE)):
+        with self.guard("close", blamed):
             self.subject.close()
 
     def discard(self, orderly: bool = False) -> None:

@@ -41,6 +41,8 @@ class Rig(protocols.Rig):
     clause: str = ""
     store: Store = field(default_factory=Store)
     """What all checks of this subject share."""
+    flies: bool = False
+    """Its instances are for `send` and `recv`, and so need no step in lockstep."""
 
     @property
     def blame(self) -> Blame:

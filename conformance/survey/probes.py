@@ -10,11 +10,13 @@ from typing import Any
 
 from vecspec.conformance.driving.budget import SLOW_SECONDS
 from vecspec.conformance.driving.fitting import fit_probes
+from vecspec.conformance.driving.instance import NoLockstep
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.driving.run import Run
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.processes import descendants, own_time
 from vecspec.conformance.registry import registry
+from vecspec.conformance.survey.asynchronous import with_batch_size, without_lockstep
 from vecspec.conformance.survey.changes import (
     changed_on_purpose,
     clips_rewards,
@@ -45,8 +47,18 @@ PLAIN: tuple[tuple[Layout, Layout], ...] = (
 
 def survey(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     """Yield the profile each time it is known better, so that a crash loses little."""
-    for profile in _profiles(rig, overrides):
+    for profile in _with_send_and_recv(rig, overrides):
         yield replace(profile, libraries=registry().versions_in_use())
+
+
+def _with_send_and_recv(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
+    try:
+        for profile in _profiles(rig, overrides):
+            yield profile
+    except NoLockstep as met:
+        yield without_lockstep(rig, met, overrides)
+    else:
+        yield with_batch_size(replace(rig, profile=profile), overrides)
 
 
 def _profiles(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:

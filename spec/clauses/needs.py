@@ -2,7 +2,7 @@
 
 from vecspec.spec.clause import Need
 from vecspec.spec.probes.layouts import Kind
-from vecspec.spec.traits import Autoreset, Flags, Rows, Seeding
+from vecspec.spec.traits import Autoreset, Flags, Rows, Seeding, Send
 
 NEXT_STEP = Need("next-step autoreset", lambda t: t.autoreset is Autoreset.NEXT_STEP)
 SAME_STEP = Need("same-step autoreset", lambda t: t.autoreset is Autoreset.SAME_STEP)
@@ -36,6 +36,10 @@ GAMES = Need("PettingZoo games as sub-envs", lambda t: t.rows is Rows.PETTINGZOO
 TENSORDICT = Need("TensorDict", lambda t: t.tensordict, True)
 GYMNASIUM_ROWS = Need("Gymnasium sub-envs", lambda t: t.rows is not Rows.TENSORDICT, True)
 CLOSED = Need("a closed subject", lambda t: t.closed)  # in a wrapper, the probes have judged it
+PROBES = Need("a subject that takes probes", lambda t: not t.closed)
+SEND_BY_ID = Need("a send that takes ids", lambda t: t.send is Send.ANY)
+SOME_ROWS = Need("a receive of only some rows", lambda t: t.send is not Send.ALL)
+TIMEOUT = Need("a receive with a timeout", lambda t: t.receive_timeout)
 TENSORS = Need("torch tensors", lambda t: t.tensors)
 NO_WRAPPER = Need("a subject that is no wrapper", lambda t: not t.wrapper)
 SAME_OBSERVATIONS = Need("unchanged observations", lambda t: not t.changes_observations, True)

@@ -37,8 +37,12 @@ class Journal:
         """The entries written since the last read."""
         data = b"".join(iter(lambda: os.read(self._descriptor, 1 << 16), b""))
         stream, entries = io.BytesIO(data), []
-        while stream.tell() < len(data):
-            event, instance, state = pickle.load(stream)
+        while (start := stream.tell()) < len(data):
+            try:
+                event, instance, state = pickle.load(stream)
+            except (EOFError, pickle.UnpicklingError):  # a row in flight is still writing it
+                os.lseek(self._descriptor, start - len(data), os.SEEK_CUR)
+                break
             entries.append(Entry(event, instance, State(*state)))
         return entries
 

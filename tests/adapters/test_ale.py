@@ -21,6 +21,7 @@ def test_a_users_env_is_recognised_and_takes_a_list_of_seeds():
     np.testing.assert_array_equal(first, second)
 
 
-def test_an_asynchronous_env_is_refused_with_the_reason():
-    with pytest.raises(ValueError, match="rows that step together"):
-        AleAdapter(vector_env.AtariVectorEnv("pong", 2, batch_size=1))
+def test_an_asynchronous_env_has_no_lockstep_and_names_the_rows_that_it_returns():
+    subject = AleAdapter(vector_env.AtariVectorEnv("pong", 2, batch_size=1))
+    assert (subject.traits.lockstep, subject.traits.send) == (False, "last")
+    assert {*subject.reset(5, None, None).rows, *subject.recv(1, None).rows} == {0, 1}

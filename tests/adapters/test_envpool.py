@@ -30,9 +30,12 @@ def test_a_users_pool_is_recognised_by_its_type():
     }
 
 
-def test_an_asynchronous_pool_is_refused_with_the_reason():
+def test_an_asynchronous_pool_gets_the_async_contract_alone():
+    results = check(f"{__file__}:asynchronous", "same-seed", "history-equals")
+    assert results["async/history-equals-lockstep"].verdict == "pass"
+    assert results["seeding/same-seed-same-trace"].verdict == "unsupported"
     with pytest.raises(CannotCheck, match="rows that step together"):
-        check(f"{__file__}:asynchronous", "same-seed")
+        check(f"{__file__}:asynchronous", "same-seed", edition=1)
 
 
 def test_a_release_whose_reset_takes_only_ids_is_given_the_chosen_rows():

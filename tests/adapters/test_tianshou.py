@@ -56,6 +56,10 @@ def test_a_normalising_wrapper_changes_observations_on_purpose():
     assert subject.traits.changes_observations
 
 
-def test_rows_that_step_apart_are_refused_with_the_reason():
+def test_rows_that_step_apart_get_the_async_contract_alone():
+    apart = partial(env.DummyVectorEnv, wait_num=1)
+    subject = Surveyed(apart)
+    assert subject.verdict("async/history-equals-lockstep") == "pass"
+    assert subject.verdict("reset/mask-spares-other-rows") == "unsupported"
     with pytest.raises(CannotCheck, match="without wait_num"):
-        Surveyed(partial(env.DummyVectorEnv, wait_num=1))
+        Surveyed(apart, edition=1)

@@ -12,6 +12,7 @@ from vecspec.spec.blame import PRECEDENCE, Channel, Feature, Situation, on
 from vecspec.spec.clause import (
     CONTRACTS,
     EDITION,
+    FOLDERS,
     MUST,
     SHOULD,
     Witness,
@@ -113,7 +114,7 @@ def test_blame_goes_by_precedence_and_not_by_the_order_given():
 
 @pytest.mark.parametrize("contract", CONTRACTS)
 def test_every_file_with_a_clause_is_a_section(contract):
-    name = contract.replace("-", "_")
+    name = FOLDERS.get(contract, contract)
     files = (ROOT / "spec/clauses" / name).glob("*.py")
     written = {path.stem for path in files if "@clause(" in path.read_text(encoding="utf-8")}
     assert written == set(importlib.import_module(f"vecspec.spec.clauses.{name}").SECTIONS)

@@ -1,0 +1,1 @@
+"""Drives a subject with `send` and `recv`."""

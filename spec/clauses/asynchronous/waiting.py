@@ -1,0 +1,125 @@
+"""async: timeouts, and who waits for whom."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+
+from vecspec.spec.asynchronous.flight import Flight
+from vecspec.spec.asynchronous.tours import drill, go_on
+from vecspec.spec.bench import Bench
+from vecspec.spec.clause import MUST, ON_FLIGHTS, SHOULD, clause, driven
+from vecspec.spec.clauses import needs
+from vecspec.spec.traits import Receive
+from vecspec.spec.verdicts import Basis, NotExercised
+
+_ROUNDS = 64
+"""A pool that picks among four ready rows by lot passes one over this often once in 10**8."""
+_PAUSES = (24, 32, 40, 48)
+"""The rounds before which a row that is late, and not passed over, gets a second to catch up."""
+
+
+def _require_a_choice(flight: Flight) -> None:
+    if flight.batch_size == flight.width:
+        raise NotExercised("each batch holds every row: give the target a parameter `batch_size`")
+
+
+@clause("async/timeout-bounds-the-call", MUST, needs=[needs.PROBES, needs.TIMEOUT], edition=2)
+class TimeoutBoundsTheCall:
+    """A receive with a timeout, also one of 0, comes back while the rows are still stepping.
+
+    Otherwise the caller hangs with the row that the timeout was there to catch.
+    """
+
+    @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
+    def check(bench: Bench) -> None:
+        def work(flight: Flight, finished: int, timeout: float) -> None:
+            _time_out(flight, finished, timeout)
+            flight.require(flight.overran is None, "it waited until the kit let the rows go on")
+
+        # A subject that loses results in a timeout gets a new instance for each.
+        drill(bench, partial(work, finished=1, timeout=0.05))
+        drill(bench, partial(work, finished=0, timeout=0))
+
+
+@clause("async/timeout-loses-nothing", MUST, needs=[needs.PROBES, needs.TIMEOUT], edition=2)
+class TimeoutLosesNothing:
+    """After a receive has timed out, later ones return each result that was owed, once.
+
+    Results that are dropped leave rows idle for ever. Those left unread make all later ones lag.
+    """
+
+    @driven(Basis.MODEL, serves=ON_FLIGHTS)
+    def check(bench: Bench) -> None:
+        def work(flight: Flight) -> None:
+            _time_out(flight, 1, 0.05)
+            if flight.overran is not None:
+                raise NotExercised("another fault got in the way")
+            go_on(flight)
+
+        drill(bench, work)
+
+
+def _time_out(flight: Flight, finished: int, timeout: float) -> None:
+    """Ask for all rows, of which only some have finished."""
+    flight.send()
+    flight.finish(finished)
+    flight.refusal(partial(flight.recv, len(flight.in_flight), timeout))
+    flight.finish(0)
+    if flight.overran is None and not flight.waiting:
+        raise NotExercised("no row steps while the caller waits, so nothing can time out")
+
+
+@clause("async/no-row-starves", SHOULD, needs=[needs.SOME_ROWS], edition=2)
+class NoRowStarves:
+    """A row that is ready comes back, however quickly the others are ready again.
+
+    A pool that always looks at its rows from the first collects no data from the last.
+    """
+
+    @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
+    def check(bench: Bench) -> None:
+        def work(flight: Flight) -> None:
+            _require_a_choice(flight)
+            before = list(flight.results)
+            for number in range(_ROUNDS):
+                flight.send()
+                flight.finish(flight.width)
+                time.sleep(1 if number in _PAUSES else 0.005)
+                if flight.in_flight:
+                    flight.recv()
+                starved = [row for row, count in enumerate(before) if flight.results[row] == count]
+                if not starved:
+                    return
+            flight.require(False, f"{_ROUNDS} receives passed over the rows {starved}")
+
+        drill(bench, work)
+
+
+@clause(
+    "async/slow-row-holds-up-no-other", SHOULD, needs=[needs.PROBES, needs.SOME_ROWS], edition=2
+)
+class SlowRowHoldsUpNoOther:
+    """While one row is stepping, a receive returns the rows that other workers have finished.
+
+    A pool that waits for its oldest request, or for all, is no faster than lockstep.
+    """
+
+    @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
+    def check(bench: Bench) -> None:
+        def work(flight: Flight) -> None:
+            _require_a_choice(flight)
+            flight.drain()
+            with flight.slow_row():
+                flight.send()
+                if flight.traits.receive is not Receive.WITH_SEND:
+                    flight.recv()
+                flight.finish(0)
+            if flight.overran is None and flight.waiting:
+                return
+            finished = sorted(flight.overran or ())
+            if len(finished) < (flight.batch_size or 1):
+                raise NotExercised("no other worker could fill a batch while a row was stepping")
+            flight.require(False, f"it waited for a slow row, though {finished} had finished")
+
+        drill(bench, work)
