@@ -21,7 +21,7 @@ TARGETS = {
     "reference/in-process-same-step": (),
     "reference/batched-in-process": (),
     "gymnasium-sync/same-step": (),
-    f"{HERE}:half_cheetahs": ("--num-envs", "16"),
+    f"{HERE}:half_cheetahs": ("--num-envs", "16", "--edition", "1"),
     NUMPY_LOOP: (),
 }
 BUDGET, LOOP_BUDGET = 30.0, 5.0

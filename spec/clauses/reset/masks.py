@@ -117,7 +117,7 @@ class MaskSparesOtherRows:
         if streams.per_row(lab) or streams.is_quiet(lab):
             return MaskSparesOtherRows.other_rows_go_on(lab)
         unless_broken(lab, _coupled, history.forgets_steps)
-        return numbers.mask_disturbs(lab)
+        return numbers.mask_disturbs(lab, masks.masked_runs(lab)[0][0])
 
 
 @clause(

@@ -18,7 +18,6 @@ from vecspec.spec.closed.appearance.landmarks import Steps
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.dialect.starts import first_points, record_starts, samples, starts_run
 from vecspec.spec.closed.differences import distance
-from vecspec.spec.closed.exact import masks
 from vecspec.spec.closed.lab import Lab, Session
 from vecspec.spec.closed.recording import Recording, entries
 from vecspec.spec.closed.relation import NOISY, require
@@ -173,13 +172,13 @@ def _follows(lab: Lab, busy: NDArray[np.bool_], event: str, number: int) -> bool
     return bool(freed.any()) and did[freed, number].mean() < 1 / 2
 
 
-def mask_disturbs(lab: Lab) -> Divergence | None:
+def mask_disturbs(lab: Lab, chosen: tuple[int, ...]) -> Divergence | None:
     """A masked reset only moves the spared rows' luck, so a run without one is no odd one out.
 
     Of five runs that differ in the number of resets, each is the furthest from their median with
     a chance of at most a fifth.
     """
-    chosen, at = masks.masked_runs(lab)[0][0], min(runs.calm(lab), limits.FEW)
+    at = min(runs.calm(lab), limits.FEW)
     spared, (_, *past, step) = [r for r in lab.rows if r not in chosen], runs.opening(lab)[: at + 1]
 
     def drive(session: Session) -> None:
