@@ -23,7 +23,7 @@ from vecspec.reference.batched.parts import Part
 from vecspec.reference.batched.recipe import Recipe
 from vecspec.reference.batched.results import IS_INIT
 from vecspec.reference.batched.row_access import RowAccess
-from vecspec.reference.batched.rows import Given, ResetKeywords, ResetRequest
+from vecspec.reference.batched.rows import Given, ResetKeywords, ResetRequest, selected_rows
 from vecspec.reference.batched.schema import by_row
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.engine.gym_rows import row_seeds
@@ -178,7 +178,7 @@ class BatchedEnv(RowAccess, TensorDictEnv):
         if every_row:
             self._engine.drain()
         else:
-            self._engine.check_at_rest("reset some rows")
+            self._engine.settle_beside(selected_rows(each))
         self._rows.reset(ResetRequest(each, seeds, options, inputs.fill(results.link), every_row))
         self._untouched = False
         if every_row:

@@ -118,3 +118,7 @@ def selects_any(masks: Masks | None) -> bool:
     return masks is None or any(
         mask is not None and (not mask.numel() or bool(mask.any())) for mask in masks
     )
+
+
+def selected_rows(each: Sequence[Masks | None]) -> list[int]:
+    return [row for row, masks in enumerate(each) if selects_any(masks)]

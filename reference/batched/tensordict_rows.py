@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vecspec.reference.batched import streams
 from vecspec.reference.batched.objects import Objects, Values
-from vecspec.reference.batched.rows import Given, ResetRequest, selects_any
+from vecspec.reference.batched.rows import Given, ResetRequest, selected_rows
 from vecspec.reference.batched.schema import by_row, schema_of_batch
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.tensor_buffers import (
@@ -83,11 +83,13 @@ class TensorDictRows:
             None if row is None else [None if mask is None else mask.numpy() for mask in row]
             for row in request.masks
         ]
-        pairs = zip(request.masks, request.seeds, strict=True)
-        self._engine.note_seeds([seed if selects_any(masks) else None for masks, seed in pairs])
+        engine, chosen = self._engine, set(selected_rows(request.masks))
+        engine.note_seeds([it if row in chosen else None for row, it in enumerate(request.seeds)])
         objects = request.given.objects or [[]] * len(arrays)
         per_row = (arrays, request.seeds, request.options, objects)
-        self._keep(self._engine.reset("reset", per_row=per_row, every_row=request.every_row))
+        self._keep(
+            engine.reset("reset", per_row=per_row, every_row=request.every_row, chosen=chosen)
+        )
 
     def step(self, given: Given, *, autoreset: bool) -> list[Tensor]:
         self._given[:] = given.marks

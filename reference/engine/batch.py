@@ -273,6 +273,16 @@ class Engine:
             self._note_failure(RESET, error)
             raise
 
+    def settle_beside(self, chosen: Iterable[int]) -> None:
+        """Let the rows in flight finish their step, so that a reset of others may write inputs."""
+        self._check_not_pending(RESET)
+        self._check_idle(RESET, chosen)
+        try:
+            self._flight.settle()
+        except Exception as error:
+            self._note_failure(RESET, error)
+            raise
+
     def set_attr(self, name: str, values: Any) -> None:
         """Give each row its item of a list or tuple, or else `values` itself."""
         each = values if isinstance(values, list | tuple) else [values] * self.num_rows

@@ -12,6 +12,7 @@ from support.batched_gym_rows import Clock, Errand, clocks
 from support.batched_histories import ROWS, act, lockstep_histories, plain, run_program
 from support.batched_rows import squads
 from vecspec.reference import BatchedEnv, RowError, StepCounter, TransformedEnv
+from vecspec.reference.batched.masks import of_rows
 from vecspec.reference.batched.trees import taken
 
 PROGRAMS = st.lists(
@@ -82,6 +83,22 @@ def test_only_a_row_that_restarts_is_marked_and_loses_its_recurrent_state(env_fn
         _, state = env.recv()
     assert state["done"][:, 0].tolist() == [True, False] == (~state["is_init"][:, 0]).tolist()
     assert state["memory"][:, 0].tolist() == [1, 0]
+
+
+def test_a_masked_reset_of_an_idle_row_leaves_the_steps_in_flight_alone(env_and_histories):
+    env, saved, _ = env_and_histories
+    count = len(saved["rows"])
+
+    def run(overlap):
+        env.load_state_dict(saved)
+        state = act(env, env.reset(seed=0))
+        others = list(range(1, count))
+        env.send(taken(state, others), others)
+        received = None if overlap else env.recv()
+        restarted = env.reset(of_rows(state, [0]), seed=5)
+        return [plain(it) for part in (*(received or env.recv()), restarted[:1]) for it in part]
+
+    assert run(overlap=True) == run(overlap=False)
 
 
 def test_a_sent_action_is_copied(env):
