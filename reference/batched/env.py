@@ -293,22 +293,17 @@ class BatchedEnv(RowAccess, TensorDictEnv):
         snapshot.check_seal(state_dict, "BatchedEnv", *fields)
         self._engine.check_open()
         rows, state = state_dict["rows"], state_dict["state"]
-        if len(rows) != self._engine.num_rows:
-            raise ValueError(
-                f"The state dict has {len(rows)} rows, but this env has {self._engine.num_rows}."
-            )
-        saved, own = set(state_dict["leaves"]), set(self._results.signature())
-        if saved != own:
-            raise ValueError(
-                f"The state dict is of other rows: it has {sorted(saved - own)} where this env "
-                f"has {sorted(own - saved)}."
-            )
+        snapshot.check_rows(state_dict, self._engine.num_rows, self._results.signature())
         self._engine.drain()
         self._results.link.release()
         self._untouched = False
         differences = self._rows.load(rows, running=state is not None)
         if state is None:
             self._engine.require_reset("the state dict was saved from an env that needed a reset")
+        elif not self._engine.restarts and any("lost" in row for row in rows):
+            self._engine.require_reset(
+                "the state dict holds a row's failure, which only on_failure='restart' can report"
+            )
         self._results.load(state_dict)
         self._carry([tuple(path) for path in state_dict["carried"]])
         self._generator.bit_generator.state = state_dict["action_generator"]

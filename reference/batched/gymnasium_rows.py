@@ -1,11 +1,13 @@
 """Gymnasium rows, seen as TensorDict leaves."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, compress
 from typing import Any, TypeAlias
 
+import cloudpickle
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -151,16 +153,17 @@ class GymnasiumRows:
         self._pending_seeds = list(seeds)
 
     def save(self) -> list[Any]:
-        pairs = zip(
-            self._rows.gather("apply", gymnasium_state.save), self._pending_seeds, strict=True
-        )
-        return [{**saved, "pending_seed": seed} for saved, seed in pairs]
+        exported = self._rows.gather("export", gymnasium_state.save)
+        return [
+            {**saved, "pending_seed": seed}
+            | ({"lost": cloudpickle.dumps(loss)} if loss and loss[0] else {})
+            for (saved, _, loss), seed in zip(exported, self._pending_seeds, strict=True)
+        ]
 
     def load(self, saved: Sequence[Any], *, running: bool) -> list[list[str]]:
-        if running and self._engine.restarts:
-            self._rows.reset()  # or a failure not yet reported would end a loaded episode
+        losses = [pickle.loads(row["lost"]) if "lost" in row else None for row in saved]
         run = partial(self._engine.reset, every_row=True) if running else self._engine.run
-        differences = run("apply", gymnasium_state.load, per_row=(saved,))
+        differences = run("restore", gymnasium_state.load, per_row=(saved, losses))
         self._pending_seeds = [row["pending_seed"] for row in saved]
         return list(chain.from_iterable(differences))
 

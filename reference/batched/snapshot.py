@@ -29,3 +29,15 @@ def holds_episodes(state_dict: Mapping[str, Any]) -> bool:
     if "below" in state_dict:
         return holds_episodes(state_dict["below"])
     return all(row.get("holds_episode", True) for row in state_dict.get("rows", ()))
+
+
+def check_rows(state_dict: dict[str, Any], count: int, leaves: list[str]) -> None:
+    """Raise unless it was saved from `count` rows with these leaves."""
+    if (found := len(state_dict["rows"])) != count:
+        raise ValueError(f"The state dict has {found} rows, but this env has {count}.")
+    saved, own = set(state_dict["leaves"]), set(leaves)
+    if saved != own:
+        raise ValueError(
+            f"The state dict is of other rows: it has {sorted(saved - own)} where this env "
+            f"has {sorted(own - saved)}."
+        )

@@ -13,7 +13,7 @@ import numpy as np
 
 from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.commands import RESET, Command
-from vecspec.reference.engine.gym_runner import Autoreset, Description, Extras, Plan
+from vecspec.reference.engine.gym_runner import Autoreset, Description, Extras, Loss, Plan
 from vecspec.reference.engine.leaves import ArrayLeaf
 from vecspec.reference.engine.memory import INPUTS, OUTPUTS, Field
 from vecspec.reference.engine.trees import Objects, RowWriter, Tree, row_reader
@@ -31,6 +31,8 @@ class Exported(NamedTuple):
     pending: Sequence[bool]
     observations: Sequence[Any]
     """The last of each row. Empty if the batch needs a reset."""
+    losses: Sequence[Loss] = ()
+    """Empty in a pickle of the first release."""
 
 
 class GymRows:
@@ -162,16 +164,16 @@ class GymRows:
     def export(self) -> Exported:
         """The envs themselves, and all that a batch of them needs in order to go on."""
         self.engine.check_at_rest("copy the env")
-        envs, pending = zip(*self.gather("export"), strict=True)
+        envs, pending, losses = zip(*self.gather("export"), strict=True)
         rows = range(len(envs) if self.engine.ready else 0)
         read = (row_reader(self.observations, self.buffers, row, self.objects) for row in rows)
-        return Exported(envs, pending, [observe() for observe in read])
+        return Exported(envs, pending, [observe() for observe in read], losses)
 
     def resume(self, exported: Exported) -> None:
         if exported.observations:
-            per_row = (exported.observations, exported.pending)
+            losses = exported.losses or [None] * self.engine.num_rows
+            per_row = (exported.observations, exported.pending, losses)
             self._keep(self.engine.reset("resume", per_row=per_row, every_row=True))
-            self.buffers["between_episodes"][:] = exported.pending
 
     def _after_reset(self, results: list[Extras]) -> list[Extras]:
         # A reset shows where every row is, also one whose step has yet to be received.

@@ -5,10 +5,9 @@ from __future__ import annotations
 import enum
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,9 @@ from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reade
 # The infos, the final infos and the object leaves of one slice. None stands for three empties.
 # Infos that were asked for unpacked are `{row: info}`.
 Extras = tuple[Packed, Packed, Objects] | None
+# Of a rebuilt row whose new episode has not begun: whether its failure is still to be reported,
+# and what its reset returned.
+Loss = tuple[bool, tuple[Any, Any]] | None
 _FAILED_INFO = {"row_failed": True}
 _NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 
@@ -228,13 +230,40 @@ class GymRunner(Runner):
         self._note(infos, "info", row, {**info, **_FAILED_INFO})
         return self._extras(infos, final_infos, packed)
 
-    def export(self) -> list[tuple[Any, bool]]:
-        """Each env, and whether its autoreset is pending."""
-        return [(env, row in self._pending or row in self.lost) for row, env in self.each()]
+    def export(self, save: Callable[[Any], Any] | None = None) -> list[tuple[Any, bool, Loss]]:
+        """Each env or what `save` makes of it, whether its autoreset is pending, and its loss."""
+        between = self.buffers["between_episodes"]
+        return [
+            (
+                env if save is None else save(env),
+                bool(between[row]) if row in self.lost else row in self._pending,
+                (row in self.lost, snapshot(self._first[row])) if row in self._first else None,
+            )
+            for row, env in self.each()
+        ]
 
-    def resume(self, observations: Sequence[Any], pending: Sequence[bool]) -> Extras:
+    def restore(
+        self, load: Callable[[Any, Any], Any], saved: Sequence[Any], losses: Sequence[Loss]
+    ) -> list[Any]:
+        """Return `load(env, saved)` for each row. Its past is then that of the saved row."""
+        self._recall([False] * len(losses), losses)
+        return self.apply(load, saved)
+
+    def _recall(self, pending: Sequence[bool], losses: Sequence[Loss]) -> None:
+        for row, waiting, loss in zip(self.rows, pending, losses, strict=True):
+            self.buffers["between_episodes"][row] = waiting
+            self._first.pop(row, None)
+            lost = False
+            if loss:
+                lost, self._first[row] = loss
+            (self._pending.add if waiting and not lost else self._pending.discard)(row)
+            (self.lost.add if lost else self.lost.discard)(row)
+
+    def resume(
+        self, observations: Sequence[Any], pending: Sequence[bool], losses: Sequence[Loss]
+    ) -> Extras:
         """Go on where the envs stood when they were exported."""
-        self._pending.update(compress(self.rows, pending))
+        self._recall(pending, losses)
         for write, observation in zip(self._write, observations, strict=True):
             write(observation)
         return self._extras({}, {}, True)

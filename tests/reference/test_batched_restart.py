@@ -1,5 +1,6 @@
 """on_failure="restart", and the other guards that BatchedEnv has from the engine."""
 
+import copy
 import os
 import signal
 import threading
@@ -7,10 +8,11 @@ from functools import partial
 
 import pytest
 import torch
+from gymnasium.error import ResetNeeded
 
 from support.batched_gym_rows import Clock, Errand, clocks
 from support.batched_rows import Diary, Teams, listed, squads
-from vecspec.reference import BatchedEnv, RowError
+from vecspec.reference import BatchedEnv, GymVectorEnv, RowError
 
 pytestmark = pytest.mark.filterwarnings("ignore:rebuilding")
 GO_ON = {"break_when_any_done": False}
@@ -140,6 +142,55 @@ def test_a_loaded_episode_is_not_ended_by_an_earlier_failure(tmp_path):
         assert env.rollout(9)["next", "row_failed"].any()
         env.load_state_dict(saved)
         assert env.step(state)["next", "observation"][:, 1].tolist() == [2, 2]
+
+
+def kill_workers(pids):
+    for pid in set(pids):
+        os.kill(pid, signal.SIGKILL)
+
+
+def test_a_failure_that_is_not_yet_reported_is_saved():
+    with BatchedEnv(clocks(9, 9), on_failure="restart", num_workers=2, context="fork") as env:
+        _, state = env.step_and_maybe_reset(env.rand_action(env.reset(seed=0)))
+        kill_workers(env.pid()[1:])
+        saved = env.state_dict()
+        expected = env.step_and_maybe_reset(env.rand_action(state))
+    assert listed(expected[0]["next", "truncated"]) == [False, True]
+    with BatchedEnv(clocks(9, 9), on_failure="restart", num_workers=0) as env:
+        env.load_state_dict(saved)
+        for seen, wanted in zip(env.step_and_maybe_reset(state), expected, strict=True):
+            assert (seen == wanted).all()
+    with BatchedEnv(clocks(9, 9)) as env:
+        env.load_state_dict(saved)
+        with pytest.raises(ResetNeeded, match="on_failure"):
+            env.step(state)
+        assert not env.rollout(2)["next", "done"].any()
+
+
+@pytest.mark.parametrize("length", [1, 9])
+@pytest.mark.parametrize("mode", ["next_step", "same_step"])
+def test_a_copy_of_a_vector_env_reports_such_a_failure_too(mode, length):
+    def steps(envs):
+        return [[it.tolist() for it in envs.step([1, 1])[:4]] for _ in range(3)]
+
+    settings = {"on_failure": "restart", "num_workers": 2, "context": "fork"}
+    with GymVectorEnv(clocks(9, length), autoreset_mode=mode, **settings) as envs:
+        envs.reset(seed=0)
+        envs.step([1, 1])
+        kill_workers(envs.call("pid")[1:])
+        with copy.deepcopy(envs) as twin:
+            seen = steps(twin)
+        assert seen == steps(envs)
+    assert seen[0][3] == [False, (mode, length) != ("next_step", 1)]
+
+
+def test_a_copy_begins_the_episode_that_a_rebuilt_row_has_ready(tmp_path):
+    env_fns = [partial(flaky, Clock, marker=tmp_path / "x", call=1)]
+    with GymVectorEnv(env_fns, on_failure="restart", num_workers=0) as envs:
+        envs.reset(seed=0)
+        assert envs.step([1])[3].all()
+        with copy.deepcopy(envs) as twin:
+            assert twin.step([1])[0].tolist() == envs.step([1])[0].tolist()
 
 
 def test_rows_run_in_the_caller_unless_workers_are_asked_for():
