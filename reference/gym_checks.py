@@ -1,14 +1,30 @@
-"""Checks of `GymVectorEnv`'s arguments, and warnings of calls that Gymnasium would refuse."""
+"""Checks of `GymVectorEnv`'s arguments, and its refusals and warnings of misuse."""
 
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vecspec.reference.engine.options import is_whole
+
+
+class RemoteRow:
+    """Stands in `envs` for a row in a worker, and refuses every use."""
+
+    def __init__(self, row: int) -> None:
+        vars(self)["_row"] = row
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(
+            f"row {vars(self).get('_row')} is in a worker, so its {name!r} is out of reach. "
+            "Use call(), get_attr() and set_attr(), or pass num_workers=0"
+        )
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self.__getattr__(name)
 
 
 def check_async_keywords(worker: object, max_concurrency: Any) -> None:

@@ -10,7 +10,7 @@ from copy import deepcopy
 from functools import partial
 from itertools import chain
 from multiprocessing.context import BaseContext
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
@@ -28,6 +28,7 @@ from vecspec.reference.engine.trees import Objects, batch_reader, row_reader, ro
 from vecspec.reference.engine.turns import exclusive, reaching
 from vecspec.reference.gym_actions import action_store
 from vecspec.reference.gym_checks import (
+    RemoteRow,
     check_async_keywords,
     checked_mask,
     warn_of_bypass,
@@ -173,7 +174,7 @@ class GymVectorEnv(VectorEnv):
     def envs(self) -> list[Any]:
         """The sub-envs. One that is in a worker has a stand-in, which raises when it is used."""
         local = self._engine.local_envs
-        return [*local, *map(_RemoteRow, range(len(local), self.num_envs))]
+        return [*local, *map(RemoteRow, range(len(local), self.num_envs))]
 
     @property  # type: ignore[misc]
     def np_random(self) -> tuple[np.random.Generator, ...]:  # type: ignore[override]
@@ -376,20 +377,6 @@ class GymVectorEnv(VectorEnv):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-class _RemoteRow:
-    def __init__(self, row: int) -> None:
-        vars(self)["_row"] = row
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"row {vars(self).get('_row')} is in a worker, so its {name!r} is out of reach. "
-            "Use call(), get_attr() and set_attr(), or pass num_workers=0"
-        )
-
-    def __setattr__(self, name: str, value: object) -> None:
-        self.__getattr__(name)
 
 
 def _itself(env: Any) -> Any:
