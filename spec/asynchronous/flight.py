@@ -28,16 +28,24 @@ class Flight(Protocol):
 
     traits: Traits
     width: int
-    in_flight: list[int]
-    """The rows whose result is owed."""
     results: list[int]
     """How many each row has returned."""
     length: int
     """The number of results in a row that takes it past the ends of its episodes."""
     batch_size: int | None
     """The rows that a receive waits for, if the subject decides that."""
-    overran: Collection[int] | None
-    """If a slow row had to give way since a call never returned: the rows that had finished."""
+
+    @property
+    def in_flight(self) -> list[int]:
+        """The rows whose result is owed."""
+
+    @property
+    def overran(self) -> Collection[int] | None:
+        """If a gate had to open because a call was overdue: the rows that had finished by then."""
+
+    @property
+    def broken(self) -> Collection[int]:
+        """The probes that have raised."""
 
     @property
     def idle(self) -> list[int]:

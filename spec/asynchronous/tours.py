@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,11 @@ from vecspec.spec.verdicts import NotExercised
 
 ONE_RESULT = "async/one-result-for-each-request"
 """It answers for an error or a hang in ordinary use."""
+
+ROUNDS = 64
+"""A pool that picks among four ready rows by lot passes one over this often once in 10**8."""
+_PAUSES = (24, 32, 40, 48)
+"""The rounds in which a row that is only late gets a second to catch up."""
 
 _NESTED: Layout = {"observation": "stamp", "position": "control"}
 
@@ -101,6 +107,17 @@ def drill(bench: Bench, work: Callable[[Flight], None], blame: str = "") -> None
     if found:
         raise NotExercised("another fault got in the way")
     _report(bench, bench.fly(work, (Probe(),) * 4, excused, blame))
+
+
+def rounds_with_all_ready(flight: Flight) -> Iterator[None]:
+    """Take one batch at a time, each once every row has finished, for as long as is fair."""
+    for number in range(ROUNDS):
+        flight.send()
+        flight.finish(flight.width)
+        time.sleep(1 if number in _PAUSES else 0.005)
+        if flight.in_flight:
+            flight.recv()
+        yield
 
 
 def go_on(flight: Flight) -> None:

@@ -65,6 +65,12 @@ def test_a_correct_pool_fails_nothing(target):
     assert list(found.values()).count("pass") >= 8
 
 
+def test_a_class_of_no_library_is_checked_in_lockstep_as_well():
+    subject = Surveyed(correct.OfNoLibrary)
+    assert (subject.traits.send, subject.traits.receive) == ("any", "exactly")
+    assert subject.verdict("reset/mask-spares-other-rows") == "pass"
+
+
 def test_rows_that_run_in_the_caller_do_not_pass_what_they_cannot_fail():
     ids = ["async/timeout-bounds-the-call", "async/timeout-loses-nothing", SLOW_ROW]
     assert set(verdicts(correct.StepsInTheSend, ids).values()) == {"not-exercised"}

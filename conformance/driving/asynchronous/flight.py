@@ -70,6 +70,10 @@ class Flight(protocols.Flight):
     def overran(self) -> Collection[int] | None:
         return self._gates.overran
 
+    @property
+    def broken(self) -> Collection[int]:
+        return self._gates.broken
+
     def begin(self) -> None:
         """A reset and one round, which shows the size of a batch and who runs each row."""
         self._reset(Reset(self._seed))

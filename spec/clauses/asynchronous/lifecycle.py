@@ -7,7 +7,7 @@ import traceback
 import warnings
 
 from vecspec.spec.asynchronous.flight import Flight
-from vecspec.spec.asynchronous.tours import drill, go_on
+from vecspec.spec.asynchronous.tours import drill, go_on, rounds_with_all_ready
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, ON_FLIGHTS, SHOULD, clause, driven
 from vecspec.spec.clauses import needs
@@ -43,13 +43,15 @@ def _error_of_a_row(flight: Flight) -> BaseException | None:
     """Step until the row has raised. A result under its id ends the flight."""
 
     def step_on() -> None:
-        for _ in range(4 * flight.width):
-            flight.send()
-            flight.finish(flight.width)
+        for _ in rounds_with_all_ready(flight):
             flight.drain()
 
     flight.break_row(_BROKEN_ROW)
-    return flight.refusal(step_on)
+    error = flight.refusal(step_on)
+    flight.finish(0)
+    if _BROKEN_ROW not in flight.broken:
+        raise NotExercised("another fault got in the way")
+    return error
 
 
 @clause(_ERROR_ARRIVES, MUST, needs=[needs.PROBES], edition=2)

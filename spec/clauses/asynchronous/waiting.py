@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import time
 from functools import partial
 
 from vecspec.spec.asynchronous.flight import Flight
-from vecspec.spec.asynchronous.tours import drill, go_on
+from vecspec.spec.asynchronous.tours import ROUNDS, drill, go_on, rounds_with_all_ready
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, ON_FLIGHTS, SHOULD, clause, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.traits import Receive
 from vecspec.spec.verdicts import Basis, NotExercised
-
-_ROUNDS = 64
-"""A pool that picks among four ready rows by lot passes one over this often once in 10**8."""
-_PAUSES = (24, 32, 40, 48)
-"""The rounds before which a row that is late, and not passed over, gets a second to catch up."""
 
 
 def _require_a_choice(flight: Flight) -> None:
@@ -82,16 +76,11 @@ class NoRowStarves:
         def work(flight: Flight) -> None:
             _require_a_choice(flight)
             before = list(flight.results)
-            for number in range(_ROUNDS):
-                flight.send()
-                flight.finish(flight.width)
-                time.sleep(1 if number in _PAUSES else 0.005)
-                if flight.in_flight:
-                    flight.recv()
+            for _ in rounds_with_all_ready(flight):
                 starved = [row for row, count in enumerate(before) if flight.results[row] == count]
                 if not starved:
                     return
-            flight.require(False, f"{_ROUNDS} receives passed over the rows {starved}")
+            flight.require(False, f"{ROUNDS} receives passed over the rows {starved}")
 
         drill(bench, work)
 

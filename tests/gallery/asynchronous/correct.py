@@ -94,6 +94,25 @@ class Alternates(EnvPoolLike):
         return result
 
 
+class OfNoLibrary:
+    """The reference's shape, with no base class."""
+
+    def __init__(self, env_fns):
+        self.pool = Pool(env_fns)
+        self.num_envs, self.step, self.close = self.pool.num_envs, self.pool.step, self.pool.close
+        self.single_observation_space = self.pool.single_observation_space
+        self.single_action_space = self.pool.single_action_space
+
+    def reset(self, *, seed=None, options=None):
+        return self.pool.reset(seed=seed, options=options)
+
+    def send(self, actions, env_id):
+        self.pool.send(actions, env_id)
+
+    def recv(self, batch_size=None, timeout=None):
+        return self.pool.recv(batch_size, timeout)
+
+
 class SameStepUndeclared(EnvPoolLike):
     inner = SameStepSorted
 
