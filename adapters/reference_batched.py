@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -31,10 +32,15 @@ def _on_both_kinds(
 
     Most clauses use three rows, and starting a worker costs more than the rest of such a check.
     """
+    import torch
+
     from vecspec.reference import BatchedEnv
 
     count, folder = workers[len(env_fns) > 3], tempfile.gettempdir() if mapped else None
-    env = BatchedEnv(env_fns, num_workers=count, device=device, buffer_dir=folder)
+    # A fork need not import torch again, but cannot use CUDA. The mapped batch has fresh workers.
+    forks = not mapped and sys.platform == "linux" and not torch.cuda.is_available()
+    context = "fork" if forks else None
+    env = BatchedEnv(env_fns, num_workers=count, device=device, buffer_dir=folder, context=context)
     return BatchedEnvAdapter(env, Rows.BOTH)
 
 
