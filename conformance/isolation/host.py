@@ -30,6 +30,8 @@ from vecspec.spec.clause import blame_in
 from vecspec.spec.program import Program
 from vecspec.spec.verdicts import CONSTRUCTION, Avoided, Skip, SubjectRaised
 
+_WARM_UP_SECONDS = 5.0
+
 
 @dataclass(frozen=True)
 class Request:
@@ -49,6 +51,9 @@ class _Reporter(Monitor):
         self._untried = (
             {CONSTRUCTION, "reset", "step"} if cold and source.takes == "num_envs" else set()
         )
+        self.warm_up = 0.0
+        """The seconds that a simulator's first calls of each kind have taken."""
+        self._begun: float | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Reporter, (self._pulse, self._source)
@@ -63,6 +68,9 @@ class _Reporter(Monitor):
     def calling(self, label: str, tick: int, blame: str) -> None:
         first = {kind for kind in self._untried if label.startswith(kind)}
         self._untried -= first
+        if self._begun is not None:
+            self.warm_up += processes.own_time() - self._begun
+        self._begun = processes.own_time() if first else None
         least = FIRST_CALL_SECONDS * self._cold if label else KIT_SECONDS
         self._pulse.beat(least, tick, label, blame, WARM_UP if first or self._source.kept else 1)
         self._cold = self._cold and not label
@@ -123,7 +131,9 @@ class _Host:
             if self._work(request.job, reporter) and before:
                 known, state = before
                 imports = tuple(name for name in list(sys.modules) if name not in known)
-                unfit = state.unfit_to_fork() or self._source.kept  # it would die with the fork
+                # What it has kept, or loaded in its first calls, would die with each fork.
+                costly = self._source.kept or reporter.warm_up > _WARM_UP_SECONDS
+                unfit = costly or state.unfit_to_fork()
                 reporter.tell("imports", None if unfit else imports)
         finally:
             os._exit(0)  # no finaliser of the subject gets the chance to hang
