@@ -69,7 +69,7 @@ class Table:
                 self._info(agent),
             )
 
-        returned = self._by_agent(present, results)
+        returned = self._by_agent(present, results) if present else ({},) * 5
         self.agents = [] if over else [agent for agent in present if agent not in leaving]
         self._played += over
         return returned
