@@ -60,14 +60,37 @@ def ecosystem(session: nox.Session) -> None:
 @nox.session
 def jax(session: nox.Session) -> None:
     """Check the JAX subjects, whose libraries need other releases than the rest."""
-    install(session, "-e", ".[pytest]", "gymnax", pins="constraints-jax.txt")
+    install(session, "-e", ".[gymnax,brax,jumanji,pgx,pytest]", pins="constraints/jax.txt")
     run_suite(session, "jax", "tests/suites/test_jax.py")
+
+
+@nox.session
+def mjlab(session: nox.Session) -> None:
+    """Check mjlab's cart-pole on the CPU."""
+    install(session, "-e", ".[mjlab,pytest]", pins="constraints/mjlab.txt")
+    run_suite(session, "mjlab", "tests/suites/test_mjlab.py", "-n", "0")  # it compiles once
+
+
+@nox.session
+def pufferlib(session: nox.Session) -> None:
+    """Check PufferLib, and the Gymnasium 0.29 that it pins."""
+    install(session, "-e", ".[pufferlib,pytest]", pins="constraints/pufferlib.txt")
+    run_suite(session, "pufferlib", "tests/suites/test_pufferlib.py")
+
+
+@nox.session
+def agilerl(session: nox.Session) -> None:
+    """Check AgileRL's batch of PettingZoo games."""
+    # It requires JAX, cloud storage and other pins, of which its vector env imports only these.
+    install(session, "-e", ".[torch,pettingzoo,pytest]", "accelerate", "lazy-loader", "pyyaml")
+    install(session, "--no-deps", "agilerl")
+    run_suite(session, "agilerl", "tests/suites/test_agilerl.py")
 
 
 @nox.session
 def tests(session: nox.Session) -> None:
     """Run the project's own tests."""
-    install(session, "-e", ".[torchrl,ray,pytest]", "setuptools>=70", "matplotlib")
+    install(session, "-e", ".[torchrl,ray,jax,pytest]", "setuptools>=70", "matplotlib")
     session.run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *session.posargs)
 
 

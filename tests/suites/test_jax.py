@@ -1,10 +1,18 @@
 """What `nox -s jax` checks. JAX starts threads, so a fork of it would hang."""
 
-from support.checks import check, having
+from support.checks import check, having, scripts_show_their_faults, strictly
+from vecspec.conformance import clause_tests
+
+test_gymnax = clause_tests("gymnax", strict=True)
+test_pgx = clause_tests("pgx", strict=True)
+test_brax = strictly("brax")
+test_jumanji = strictly("jumanji")
+test_scripts = scripts_show_their_faults("brax", "jumanji")
 
 AUTORESET = {
     "reset/episode-ends-when-row-says",
     "reset/same-step-restarts-row",
+    "reset/same-step-keeps-final-observation",
     "reset/nothing-leaks-into-next-episode",
     "seeding/autoreset-continues-the-stream",
 }

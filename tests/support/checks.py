@@ -1,8 +1,12 @@
 """Runs a check from a test, and returns its results."""
 
+import runpy
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
+from vecspec.conformance import clause_tests
 from vecspec.conformance.options import make_options
 from vecspec.conformance.runner import Runner
 from vecspec.conformance.targets import resolve
@@ -30,3 +34,19 @@ def check(target, *substrings, **options):
 def having(verdict, results):
     """The ids of the clauses with this verdict."""
     return {clause for clause, result in results.items() if result.verdict == verdict}
+
+
+def strictly(library):
+    """A test for each clause on a library's built-in target, with its known failures."""
+    return clause_tests(library, known_failures=known_failures(library), strict=True)
+
+
+def scripts_show_their_faults(*libraries):
+    """A test for each script of libraries that `nox -s docs` does not have."""
+    scripts = [path for name in libraries for path in sorted(ROOT.glob(f"ecosystem/{name}/*.py"))]
+
+    @pytest.mark.parametrize("script", scripts, ids=lambda path: path.stem)
+    def test(script):
+        runpy.run_path(str(ROOT / "docs" / "generate.py"))["confirm"](script)
+
+    return test

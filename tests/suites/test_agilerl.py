@@ -1,0 +1,6 @@
+"""What `nox -s agilerl` checks."""
+
+from support.checks import scripts_show_their_faults, strictly
+
+test_agilerl = strictly("agilerl")
+test_scripts = scripts_show_their_faults("agilerl")

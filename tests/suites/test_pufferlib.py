@@ -1,0 +1,14 @@
+"""What `nox -s pufferlib` checks: PufferLib, and the Gymnasium 0.29 that it pins."""
+
+import pytest
+
+from support.checks import check, having, scripts_show_their_faults, strictly
+
+test_pufferlib = strictly("pufferlib")
+test_scripts = scripts_show_their_faults("pufferlib")
+
+
+@pytest.mark.parametrize("target", ["gymnasium-sync", "gymnasium-async"])
+def test_the_vector_envs_of_gymnasium_0_29_are_checked_as_same_step(target):
+    results = check(target, "same-step", "declared-mode-is-real", "infos-reach-their-row")
+    assert having("pass", results) == set(results)
