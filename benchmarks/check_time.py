@@ -6,6 +6,7 @@ With `--beside PYTHON`, the vecspec of that interpreter checks each target too.
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import os
 import statistics
 import subprocess
@@ -23,8 +24,13 @@ TARGETS = {
     "gymnasium-sync/same-step": (),
     f"{HERE}:half_cheetahs": ("--num-envs", "16", "--edition", "1"),
     NUMPY_LOOP: (),
+    "gymnax": (),
+    "brax": (),
+    "mjlab": (),
 }
-BUDGET, LOOP_BUDGET = 30.0, 5.0
+BUDGET = 30.0
+OWN_BUDGETS = {NUMPY_LOOP: 5.0, "gymnax": 60.0, "brax": 180.0, "mjlab": 600.0}
+"""The first release checks none of these. A library's is timed only where it is installed."""
 
 
 def half_cheetahs(num_envs: int) -> Any:
@@ -54,14 +60,16 @@ def main() -> int:
     pythons = [sys.executable, *filter(None, [options.beside])]
     too_slow = False
     for target in (target for target in TARGETS if options.k in target):
-        able = pythons[:1] if target == NUMPY_LOOP else pythons  # the first release checks no loop
+        if target.isidentifier() and not importlib.util.find_spec(target):
+            continue
+        able = pythons[:1] if target in OWN_BUDGETS else pythons
         rounds = [[seconds(python, target) for python in able] for _ in range(options.rounds)]
         (clock, cpu), *others = (
             map(statistics.median, zip(*one, strict=True)) for one in zip(*rounds, strict=True)
         )
         ratios = "".join(f", {cpu / theirs:.2f} of {theirs:.1f}" for _, theirs in others)
         print(f"{target.rpartition(':')[2]:<34}{clock:6.1f} s, CPU {cpu:.1f} s{ratios}")
-        too_slow |= clock >= (LOOP_BUDGET if target == NUMPY_LOOP else BUDGET)
+        too_slow |= clock >= OWN_BUDGETS.get(target, BUDGET)
     return int(too_slow)
 
 
