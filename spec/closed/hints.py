@@ -37,7 +37,7 @@ def beside_autoreset(lab: Lab, found: Divergence) -> Divergence:
         return [
             name
             for name, value in left.items()
-            if all(np.shape(one.get(name)) == value.shape for one in explicit)
+            if all(name in one and one[name].shape == value.shape for one in explicit)
             and not Region.around(
                 np.array([point_of(one[name][ending.row]) for one in explicit])
             ).holds(point_of(value[ending.row]))

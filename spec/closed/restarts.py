@@ -27,7 +27,8 @@ def faults(lab: Lab) -> tuple[Faults, Basis]:
     if found := beginnings.in_one_run(lab):
         return found + _leaks_as_well(lab), Basis.APPEARANCE
     # A row that restarts a step early has drawn its start already.
-    early = lab.traits.autoreset is Autoreset.NEXT_STEP and if_possible(finals.implausible, lab)
+    waits = lab.traits.autoreset is Autoreset.NEXT_STEP
+    early = if_possible(finals.implausible, lab) if waits else None
     if early or if_possible(reseeding.automatic_resets, lab):
         return [], Basis.EXACT
     explicit = if_possible(autoresets.against_explicit, lab)

@@ -43,7 +43,7 @@ class ActionSpacesFollowTheSeed:
                 if not isinstance(subject := run.subject, SamplesActions):
                     raise Unsupported("needs the sub-envs' action spaces")
                 bench.play(run, Reset(seed=11))
-                with run.rig.calling("sampling the action spaces"):
+                with bench.rig.calling("sampling the action spaces"):
                     return snapshot([subject.sample_actions() for _ in range(8)])
 
         bench.require_no(

@@ -89,14 +89,15 @@ def unflagged_restart(lab: Lab) -> Divergence | None:
     if cut:
         found = _limit_follows(run, cut, steps.places[jumped | exactly])
     else:
-        found = _like_clockwork(lab, run, steps, landed, home)
+        found = _like_clockwork(lab, run, steps, np.asarray(landed), np.asarray(home))
     silent = ~np.isin(steps.places[:, 1], [ending.row for ending in ends])
     random = reseeding.match_chance(lab, firsts=True) < limits.SELDOM
     if not found and random and jumped.sum() >= limits.FEW and silent[jumped].all():
         message = (
             f"the row jumped back to a start, one of {jumped.sum()} times, and never set a flag"
         )
-        return run.divergence(*steps.places[jumped][0].tolist(), message)
+        tick, row = steps.places[jumped][0].tolist()
+        return run.divergence(tick, row, message)
     lacking = "a live row came back among the starts, which may be the task: use --against"
     require(found or (landed.mean() <= limits.JITTER and not (jumped | exactly).any()), lacking)
     if not found:
@@ -140,5 +141,6 @@ def _like_clockwork(
         )
         if regular and chance**count * limits.MANY < limits.UNLIKELY:
             message = f"the row restarted with no flag, as rows do after every {period} steps"
-            return run.divergence(*steps.places[landed & due][0].tolist(), message)
+            tick, row = steps.places[landed & due][0].tolist()
+            return run.divergence(tick, row, message)
     return None

@@ -80,7 +80,7 @@ def not_drawn_again(lab: Lab) -> Divergence | None:
     chances = np.prod(((~far).sum(axis=0) + 1) / (len(drawn) + 1), axis=0)
     # Only where a new draw would mostly have moved it further: the samples are few.
     telling = far.mean(axis=(0, 1)) > 1 / 2
-    wrong = [n for n in np.flatnonzero(telling) if _unlikely(chances[n], len(chances))]
+    wrong = [n for n in np.flatnonzero(telling).tolist() if _unlikely(chances[n], len(chances))]
     if not wrong:
         return None
     names = entries(run.at(0, 0).observation, wrong)
@@ -142,7 +142,7 @@ def when_others_restart(lab: Lab, standing: bool) -> Divergence | None:
     require(len(steps.after), "no row was live")
     for event in (event for event in _events(lab, steps) if ("{}" in event) != standing):
         busy, could, did = _by_call(lab, run, steps, event)
-        for number in np.flatnonzero(did[busy].sum(axis=0) >= limits.FEW):
+        for number in np.flatnonzero(did[busy].sum(axis=0) >= limits.FEW).tolist():
             calls, hits = could[:, number], did[:, number]
             total, marked, n, k = (int(x.sum()) for x in (calls, hits, calls & busy, hits & busy))
             ways = sum(comb(marked, j) * comb(total - marked, n - j) for j in range(k, n + 1))

@@ -47,7 +47,7 @@ def _numbers(info: Any, path: str = "info") -> dict[str, float]:
 
 
 def _tallies(run: Recording, mode: Autoreset | None, row: int) -> Iterator[Tally]:
-    after, length, earned, waits, opening = _FIRST, 0, 0.0, False, {}
+    after, length, earned, waits, opening = _FIRST, 0, 0.0, False, dict[str, float]()
     for tick, frame in enumerate(run.frames[1:], 1):
         if isinstance(frame.call, Reset):
             if frame.call.rows is None or row in frame.call.rows:
