@@ -53,7 +53,7 @@ def _tallies(run: Recording, mode: Autoreset | None, row: int) -> Iterator[Tally
             if frame.call.rows is None or row in frame.call.rows:
                 after = _RESET if frame.call.rows is None else "a masked reset"
                 length, earned, waits = 0, 0.0, False
-            elif length:
+            elif length and not run.frames[tick - 1].ended:  # else it only restarts those rows
                 after = _SPARED
         elif waits:
             waits = False
