@@ -29,7 +29,13 @@ TARGETS = {
     "mjlab": (),
 }
 BUDGET = 30.0
-OWN_BUDGETS = {NUMPY_LOOP: 5.0, "gymnax": 60.0, "brax": 180.0, "mjlab": 600.0}
+OWN_BUDGETS = {
+    f"{HERE}:half_cheetahs": 120.0,
+    NUMPY_LOOP: 5.0,
+    "gymnax": 60.0,
+    "brax": 180.0,
+    "mjlab": 600.0,
+}
 """The first release checks none of these. A library's is timed only where it is installed."""
 
 
