@@ -162,8 +162,9 @@ def _play(bench: Bench, games: Sequence[Game]) -> Divergence | None:
 
 
 def _require_model(bench: Bench, games: Sequence[Game]) -> None:
-    found = _play(bench, games)
-    bench.require(found is None, found and found.message, found and found.row)
+    if found := _play(bench, games):
+        bench.fail(found.message, found.row)
+    bench.required = True
 
 
 @clause("nested-keys/agents-get-their-own-data", MUST, needs=[needs.GAMES], edition=2)
