@@ -36,7 +36,9 @@ OWN_BUDGETS = {
     "brax": 180.0,
     "mjlab": 600.0,
 }
-"""The first release checks none of these. A library's is timed only where it is installed."""
+"""A library's target is timed only where it is installed."""
+NEW_KINDS = (NUMPY_LOOP, "gymnax", "brax", "mjlab")
+"""The first release checks none of these."""
 
 
 def half_cheetahs(num_envs: int) -> Any:
@@ -68,7 +70,7 @@ def main() -> int:
     for target in (target for target in TARGETS if options.k in target):
         if target.isidentifier() and not importlib.util.find_spec(target):
             continue
-        able = pythons[:1] if target in OWN_BUDGETS else pythons
+        able = pythons[:1] if target in NEW_KINDS else pythons
         rounds = [[seconds(python, target) for python in able] for _ in range(options.rounds)]
         (clock, cpu), *others = (
             map(statistics.median, zip(*one, strict=True)) for one in zip(*rounds, strict=True)
