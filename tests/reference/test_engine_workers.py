@@ -99,7 +99,6 @@ def test_workers_have_one_thread_map_the_chosen_folder_and_outlive_their_starter
         ({"max_concurrency": 1}, 0, 1),
         ({"num_workers": 8, "max_concurrency": 3}, 0, 3),
     ],
-    ids=str,
 )
 def test_rows_stay_in_the_caller_unless_workers_are_asked_for(
     settings, in_caller, workers, two_cores, monkeypatch
