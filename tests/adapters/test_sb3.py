@@ -67,5 +67,5 @@ def test_a_method_that_is_not_implemented_is_unsupported(wrapped):
 
 
 def test_a_dead_worker_of_the_fork_server_is_noticed():
-    results = check("sb3-subproc", "error-reaches-the-caller", "close-leaves-no-process")
+    results = check("sb3-subproc", "error-reaches-the-caller", "close-leaves-no-process", edition=1)
     assert [result.verdict for result in results.values()] == ["pass", "pass"]
