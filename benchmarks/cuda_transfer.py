@@ -1,6 +1,6 @@
-"""Steps per second from CPU workers to a GPU policy, on Atari-sized frames.
+"""Steps per second from CPU workers to a GPU policy, on Atari-sized frames or four floats.
 
-    python benchmarks/cuda_transfer.py [--rows 16] [--workers 4] [--seconds 3] [--rounds 5]
+    python benchmarks/cuda_transfer.py [--small] [--rows 16] [--workers 4] [--seconds 3] [--rounds 5]
 
 Every contender steps the same rows and feeds the same small network. Rounds are interleaved, and
 the median is reported. `--device cpu` checks that the script runs, and measures no transfer.
@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -31,7 +32,8 @@ class Frames(gym.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self.frame, self.steps = self.np_random.integers(0, 256, FRAME, np.uint8), 0
+        space = self.observation_space
+        self.frame, self.steps = self.np_random.integers(0, 256, space.shape).astype(space.dtype), 0
         return self.frame, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -39,10 +41,16 @@ class Frames(gym.Env[Any, Any]):
         return self.frame, 0.0, False, self.steps >= EPISODE_STEPS, {}
 
 
-def torchrl_row() -> Any:
+class Floats(Frames):
+    """Observations so small that only the fixed cost of a transfer is left."""
+
+    observation_space = gym.spaces.Box(0, 255, (4,), np.float32)
+
+
+def torchrl_row(row: type[Frames]) -> Any:
     from torchrl.envs import GymWrapper
 
-    return GymWrapper(Frames(), categorical_action_encoding=True)
+    return GymWrapper(row(), categorical_action_encoding=True)
 
 
 def stepping(
@@ -74,6 +82,7 @@ def steps_per_second(steps: Iterator[None], seconds: float, finish: Callable[[],
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--small", action="store_true", help="four floats instead of a frame")
     parser.add_argument("--rows", type=int, default=16)
     parser.add_argument("--workers", type=int, help="for BatchedEnv; by default 'auto'")
     parser.add_argument("--seconds", type=float, default=3.0, help="for each contender and round")
@@ -92,12 +101,12 @@ def main() -> int:
     if on_gpu and not torch.cuda.is_available():
         print("This benchmark needs a CUDA device, and torch finds none.", file=sys.stderr)
         return 2
-    network = torch.nn.Sequential(
-        torch.nn.Conv2d(3, 16, 8, stride=8), torch.nn.Flatten(), torch.nn.LazyLinear(ACTIONS)
-    ).to(device)
+    row, key = (Floats, "observation") if options.small else (Frames, "pixels")
+    eyes = [] if options.small else [torch.nn.Conv2d(3, 16, 8, stride=8), torch.nn.Flatten()]
+    network = torch.nn.Sequential(*eyes, torch.nn.LazyLinear(ACTIONS)).to(device)
 
-    def policy(frames: torch.Tensor) -> Any:
-        return network(frames.permute(0, 3, 1, 2) / 255).argmax(-1)
+    def policy(observations: torch.Tensor) -> Any:
+        return network(observations.movedim(-1, 1) / 255).argmax(-1)
 
     def finish() -> None:
         if on_gpu:
@@ -105,14 +114,15 @@ def main() -> int:
 
     with ExitStack() as stack, torch.no_grad():
         ours, on_host = (
-            stack.enter_context(BatchedEnv([Frames] * rows, num_workers=workers, device=to))
+            stack.enter_context(BatchedEnv([row] * rows, num_workers=workers, device=to))
             for to in (device, "cpu")
         )
-        theirs = stack.enter_context(closing(ParallelEnv(rows, torchrl_row, device=device)))
+        theirs = ParallelEnv(rows, partial(torchrl_row, row), device=device)
+        stack.enter_context(closing(theirs))
         contenders = {
             f"BatchedEnv(device='{device}')": stepping(ours, policy),
             f"BatchedEnv, then a blocking .to('{device}')": stepping(on_host, policy, device),
-            f"TorchRL ParallelEnv(device='{device}')": stepping(theirs, policy, key="pixels"),
+            f"TorchRL ParallelEnv(device='{device}')": stepping(theirs, policy, key=key),
         }
         for steps in contenders.values():
             next(steps)
@@ -123,7 +133,8 @@ def main() -> int:
                 rates[name].append(rows * steps_per_second(steps, options.seconds, finish))
 
     card = torch.cuda.get_device_name(device) if on_gpu else "no GPU: no transfer is measured"
-    print(f"{card}; {os.cpu_count()} cores; torch {torch.__version__}; {rows} rows of {FRAME}")
+    shape = row.observation_space.shape
+    print(f"{card}; {os.cpu_count()} cores; torch {torch.__version__}; {rows} rows of {shape}")
     medians = {name: statistics.median(each) for name, each in rates.items()}
     first = next(iter(medians.values()))
     for name, rate in medians.items():
