@@ -29,6 +29,8 @@ class Result:
     script: str | None = None
     """Where the reproduction was written."""
     edition: int = EDITION
+    inherited: str | None = None
+    """The library class that the subject extends or wraps, if that fails in the same way."""
 
     @property
     def clause(self) -> Clause:

@@ -43,6 +43,6 @@ def _result(report: SubjectReport, result: Result) -> dict[str, Any]:
         entry["reason"] = result.reason
     if finding := result.finding:
         entry |= {"message": finding.message, "table": finding.table, "detail": finding.detail}
-        entry |= {"known": result.known, "script": result.script}
+        entry |= {"known": result.known, "script": result.script, "inherited": result.inherited}
         entry["reproduction"] = saved_failure(report, result).as_json()
     return entry
