@@ -1,6 +1,7 @@
 """Steps per second from CPU workers to a GPU policy, on Atari-sized frames or four floats.
 
-    python benchmarks/cuda_transfer.py [--small] [--rows 16] [--workers 4] [--seconds 3] [--rounds 5]
+    python benchmarks/cuda_transfer.py [--small] [--rows 16] [--workers 4]
+        [--seconds 3] [--rounds 5]
 
 Every contender steps the same rows and feeds the same small network. Rounds are interleaved, and
 the median is reported. `--device cpu` checks that the script runs, and measures no transfer.
