@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import sys
@@ -148,6 +149,14 @@ def benchmarks(session: nox.Session) -> None:
     if not session.posargs:
         session.run("python", "benchmarks/check_time.py")
         session.run("python", "benchmarks/ppo.py")
+
+
+@nox.session
+def mutation(session: nox.Session) -> None:
+    """Measure the share of small mechanical faults that the kit finds."""
+    install(session, "-e", ".")
+    paths = os.pathsep.join(["benchmarks", "tests"])
+    session.run("python", "-m", "mutation", *session.posargs, env={"PYTHONPATH": paths})
 
 
 @nox.session

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from gymnasium.vector import VectorEnv
 
+from vecspec.conformance import jobs
 from vecspec.conformance.driving.evidence import Evidence, gather_evidence
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.isolation.store import Store
@@ -55,6 +56,10 @@ class Surveyed:
                 )
         except Skip as skip:
             return Evidence(skip.verdict, str(skip))
+
+    def sweep(self):
+        """The evidence of the generated programs."""
+        return next(jobs.sweep(self._rig(self.profile)))
 
     def verdict(self, clause):
         """The verdict from the clause's own witnesses, without generated programs."""
