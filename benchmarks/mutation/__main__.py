@@ -11,7 +11,7 @@ import random
 import signal
 import warnings
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -31,22 +31,45 @@ class Endless(BaseException):
     """A mutant has used up its time."""
 
 
+class Log:
+    """What has been worked out so far, by name, in a file."""
+
+    def __init__(self, path: Path, again: bool) -> None:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+        self._path, self._values = path, dict(map(json.loads, path.read_text().splitlines()))
+        if again:
+            kept = self._values.items()
+            self._values = {k: v for k, v in kept if isinstance(v, dict) and not survived(v)}
+
+    def get(self, name: str, work: Callable[[], Any]) -> Any:
+        if name not in self._values:
+            self._values[name] = work()
+            with self._path.open("a") as file:
+                print(json.dumps([name, self._values[name]]), file=file)
+        return self._values[name]
+
+
 @cache
-def unmutated(subject: str, takes_rows: bool) -> tuple[Any, set[str]]:
-    """The subject's outputs, and the clauses that it fails as it is."""
-    make = mutants.load(subject)
-    outputs = oracle.outputs(make, takes_rows)
-    if outputs is None or outputs != oracle.outputs(make, takes_rows):
+def outputs_of(subject: str, takes_rows: bool) -> Any:
+    outputs, again = (oracle.outputs(mutants.load(subject), takes_rows) for _ in range(2))
+    if outputs is None or outputs != again:
         raise SystemExit(f"{subject} raises, or its outputs do not repeat")
-    failing = in_own_process(lambda: {clause for clause, _ in checking.failures(make, takes_rows)})
-    return outputs, failing
+    return outputs
 
 
-def judge(mutant: Mutant, takes_rows: bool, first: list[str]) -> Outcome:
+def failing(subject: str, takes_rows: bool) -> list[str]:
+    """The clauses that a subject fails as it is."""
+    return sorted(dict(checking.failures(mutants.load(subject), takes_rows)))
+
+
+def judge(mutant: Mutant, takes_rows: bool, first: list[str], log: Log) -> Outcome:
     def give_up(*_: object) -> None:
         raise Endless
 
-    expected, known = unmutated(mutant.subject, takes_rows)
+    subject = mutant.subject
+    expected = outputs_of(subject, takes_rows)
+    known = log.get(subject, partial(in_own_process, partial(failing, subject, takes_rows)))
 
     def work() -> Outcome:
         signal.signal(signal.SIGPROF, give_up)
@@ -66,29 +89,22 @@ def judge(mutant: Mutant, takes_rows: bool, first: list[str]) -> Outcome:
             outcome["message"] = f"the kit broke: {error!r}"
         return outcome
 
-    return {"diff": mutant.diff, "subject": mutant.subject, **in_own_process(work)}
+    return {"diff": mutant.diff, "subject": subject, **in_own_process(work)}
 
 
 def measure(kind: str, seed: int, count: int, again: bool) -> list[Outcome]:
     """Draw without replacement, until `count` mutants change an output and raise no error."""
-    path = Path("reports", f"mutation-{kind}-{seed}.jsonl")
-    path.parent.mkdir(exist_ok=True)
-    path.touch()
-    stored = {one["diff"]: one for one in map(json.loads, path.read_text().splitlines())}
+    log = Log(Path("reports", f"mutation-{kind}-{seed}.jsonl"), again)
     drawn, outcomes = mutants.population(kind), list[Outcome]()
     random.Random(seed).shuffle(drawn)
     print(f"{kind}: drawing from {len(drawn)} mutants with seed {seed}", flush=True)
     for mutant in drawn:
         if sum(one["effect"] == "silent" for one in outcomes) == count:
             break
-        outcome = stored.get(mutant.diff)
-        if outcome is None or (again and survived(outcome)):
-            killers = Counter(one["clause"] for one in outcomes if one["clause"] in clauses())
-            first = [clause for clause, _ in killers.most_common()]
-            outcome = judge(mutant, kind == "vectorisers", first)
-            with path.open("a") as file:
-                print(json.dumps(outcome), file=file)
-        outcomes.append(outcome)
+        killers = Counter(one["clause"] for one in outcomes if one["clause"] in clauses())
+        first = [clause for clause, _ in killers.most_common()]
+        work = partial(judge, mutant, kind == "vectorisers", first, log)
+        outcomes.append(log.get(mutant.diff, work))
     return outcomes
 
 

@@ -28,12 +28,12 @@ SUBJECTS = {
         "gallery.closed.robots:Robot",
         "gallery.closed.robots:NextStepRobot",
         "gallery.closed.robots:RandomisedDomains",
-        "mutation.simulators:IsaacStyle",
-        "mutation.simulators:NoisyIsaacStyle",
-        "mutation.simulators:NoisyRslRlStyle",
-        "mutation.simulators:NoisyRslRlStyleWithoutReset",
-        "mutation.simulators:Selecting",
-        "mutation.simulators:NoisySelecting",
+        "gallery.closed.rovers:IsaacStyle",
+        "gallery.closed.rovers:NoisyIsaacStyle",
+        "gallery.closed.rovers:NoisyRslRlStyle",
+        "gallery.closed.rovers:NoisyRslRlStyleWithoutReset",
+        "gallery.closed.rovers:Selecting",
+        "gallery.closed.rovers:NoisySelecting",
     ),
 }
 
@@ -88,7 +88,7 @@ def population(kind: str) -> list[Mutant]:
 
 
 def _mutants(kind: str, subject: str) -> Iterator[Mutant]:
-    ours = [c for c in load(subject).__mro__ if c.__module__.startswith(("gallery", "mutation"))]
+    ours = [c for c in load(subject).__mro__ if c.__module__.startswith("gallery")]
     for module in dict.fromkeys(cls.__module__ for cls in ours):
         owners = {"", *(cls.__name__ for cls in ours if cls.__module__ == module)}
         for owner, body in _bodies(ast.parse(inspect.getsource(sys.modules[module]))):

@@ -1,6 +1,6 @@
 """Correct simulators whose reset logic is written out by hand, in three common styles.
 
-The gallery's send every restart through one method. These have buffers that are written in place,
+Those of `sim` send every restart through one method. These have buffers that are written in place,
 a sensor that must be refreshed, and an autoreset that shares no code with the explicit reset.
 """
 
