@@ -31,6 +31,8 @@ class Result:
     edition: int = EDITION
     inherited: str | None = None
     """The library class that the subject extends or wraps, if that fails in the same way."""
+    standalone: str | None = None
+    """A script that shows the failure in the library's own API, if one was found that does."""
 
     @property
     def clause(self) -> Clause:

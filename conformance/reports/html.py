@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from importlib.resources import files
 
-from vecspec.conformance.reports.reproduction import saved_failure, script_text
+from vecspec.conformance.reports.reproduction import saved_failure, script_code
 from vecspec.conformance.reports.text import aligned, printable, tally
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.spec.clause import clauses
@@ -100,7 +100,7 @@ def _cell(report: SubjectReport, result: Result) -> str:
         worth = "" if result.finding else _text(WORTH[result.basis])
         parts.append(f"<p>Basis: <b>{result.basis}</b>. {worth}</p>")
     if finding := result.finding:
-        script = script_text(saved_failure(report, result), result)
+        script = script_code(saved_failure(report, result), result)
         where = f" (saved as <code>{_text(result.script)}</code>)" if result.script else ""
         parts += [
             f"<p>{_text(item.reason)}</p>",
@@ -109,7 +109,7 @@ def _cell(report: SubjectReport, result: Result) -> str:
             f"<p><b>{_text(finding.message)}</b></p>",
             f"<pre>{_text(finding.detail)}</pre>" if finding.detail else "",
             f"<p>To reproduce it, run this script{where}:</p>",
-            f"<pre>{_text(script[script.index(chr(10) + 'SAVED = ') + 1 :])}</pre>",
+            f"<pre>{_text(script)}</pre>",
         ]
     elif result.reason:
         parts.append(f"<pre>{_text(result.reason)}</pre>")

@@ -34,11 +34,13 @@ MOST_PROBES, MOST_CALLS = 1024, 20_000
 _TOO_DEEP = f"it is nested past the limit of {MOST_LEVELS} levels"
 _IF_ABSENT: dict[str, Any] = {"edition": 1, "isolation": "auto"}
 
-_SCRIPT = """\
-{comment}
-#
-# Run this file from anywhere. It exits with 1 while the fault is there, and with 0 once it is gone.
-
+_SAVED_MARK = "# For vecspec replay: "
+"""Begins the last line of a stand-alone script, which holds the saved program as JSON."""
+_HOW_TO_RUN = (
+    "Run this file from anywhere. It exits with 1 while the fault is there, and with 0 once it is "
+    "gone."
+)
+_REPLAYING = """\
 SAVED = {saved}
 
 if __name__ == "__main__":
@@ -137,12 +139,23 @@ def saved_failure(report: SubjectReport, result: Result) -> Saved:
     return Saved(report.target, report.options, result.id, result.finding.program)
 
 
-def script_text(saved: Saved, result: Result) -> str:
-    # The first two lines are the kit's own, since Python reads an encoding from a comment there.
-    told = f"vecspec: {result.id} ({result.clause.level})\n\n{failure_text(result)}"
-    comment = "\n".join(f"# {line}".rstrip() for line in told.split("\n"))
+def script_code(saved: Saved, result: Result) -> str:
+    """The script without what a report shows beside it."""
+    if result.standalone:
+        return f"{result.standalone}\n{_SAVED_MARK}{json.dumps(saved.as_json())}\n"
     data = pprint.pformat(saved.as_json(), width=92, sort_dicts=False).replace("\n", "\n" + " " * 8)
-    return _SCRIPT.format(comment=comment, saved=data)
+    return _REPLAYING.format(saved=data)
+
+
+def script_text(saved: Saved, result: Result) -> str:
+    if result.standalone:
+        return script_code(saved, result)
+    # The first two lines are the kit's own, since Python reads an encoding from a comment there.
+    told = (
+        f"vecspec: {result.id} ({result.clause.level})\n\n{failure_text(result)}\n\n{_HOW_TO_RUN}"
+    )
+    comment = "\n".join(f"# {line}".rstrip() for line in told.split("\n"))
+    return f"{comment}\n\n{script_code(saved, result)}"
 
 
 def write_reproductions(report: SubjectReport, folder: Path = FOLDER) -> None:
@@ -202,4 +215,8 @@ def _from_script(text: str) -> Any:
     for node in ast.parse(text).body:
         if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "SAVED":
             return ast.literal_eval(node.value)
-    raise ValueError("it does not assign SAVED")
+    # Only the last such line is the kit's for sure: a comment above may quote the subject.
+    for line in reversed(text.split("\n")):
+        if line.strip().startswith(_SAVED_MARK):
+            return json.loads(line.strip().removeprefix(_SAVED_MARK))
+    raise ValueError(f"it neither assigns SAVED nor has a line {_SAVED_MARK.strip()!r}")
