@@ -1,7 +1,7 @@
 """The form of a clause, and the clauses of each edition.
 
-A clause is a class. Its docstring gives the rule and then the reason, and its body holds every
-check of it, each in one of three forms:
+A clause is a class. Its docstring gives the rule, the reason, and after `Example:` a case that
+breaks it. Its body holds every check of it, each in one of three forms:
 
 - `witnesses`: programs, as data, that the model judges. `answers_for` says which divergences,
   from whatever program, are reported under this clause.
@@ -126,6 +126,8 @@ class Clause:
     edition: int
     since: Mapping[int, Mapping[str, Any]] = field(hash=False)
     """The fields that each later edition replaces, such as `{2: {"level": SHOULD}}`."""
+    example: str = ""
+    """A case that breaks the rule, in words."""
 
     @property
     def contract(self) -> str:
@@ -178,7 +180,8 @@ def clause(
 
     def mark(body: F) -> F:
         members = vars(body)
-        rule, _, reason = inspect.cleandoc(body.__doc__ or "").partition("\n\n")
+        told, _, example = inspect.cleandoc(body.__doc__ or "").partition("\n\nExample:")
+        rule, _, reason = told.partition("\n\n")
         given = members.get("witnesses", ())
         witnesses = tuple(one if isinstance(one, Witness) else Witness(one) for one in given)
         checks = [Check(ON_PROBES, Basis.MODEL, None)] if witnesses else []
@@ -196,6 +199,7 @@ def clause(
             tuple(checks),
             edition,
             since or {},
+            " ".join(example.split()),
         )
         return body
 

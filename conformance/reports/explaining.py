@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
 import itertools
 import textwrap
 from typing import Any
 
 from vecspec.conformance.driving.fitting import fit
 from vecspec.conformance.errors import CannotCheck
-from vecspec.conformance.reports.table import modelled, tabulate
+from vecspec.conformance.reports.table import describe_probes, modelled, tabulate
 from vecspec.conformance.reports.text import aligned
 from vecspec.spec import Autoreset, Flags, Seeding, Traits
 from vecspec.spec.bench import Profile
@@ -18,10 +16,10 @@ from vecspec.spec.clause import ON_BATCHES, Clause, clauses
 from vecspec.spec.loop.summary import Reviewed
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Overwrite, Program
-from vecspec.spec.traits import spell, suggestion
+from vecspec.spec.traits import suggestion
 
 _EXAMPLE_CALLS = 9
-_LOOP_EXAMPLE = """Example of right entries:
+_LOOP_EXAMPLE = """Right entries are:
 
   step        next observation  terminated  target
   goes on     the returned one  false       reward + gamma * (its value, mixed with the next target)
@@ -42,11 +40,14 @@ def explain(text: str | None) -> str:
     if len(found) > 1:
         return aligned([(item.id, item.level, item.rule) for item in found])
     (item,) = found
-    paragraphs = (item.rule, f"Why: {item.reason}", applicability(item))
     head = f"{item.id}  ({item.level}, since edition {item.edition})"
-    return "\n\n".join(
-        [head, *(textwrap.fill(p, 100, break_on_hyphens=False) for p in paragraphs), _example(item)]
-    )
+    breach = item.example and f"Example of a breach: {item.example}"
+    told = map(_filled, (item.rule, f"Why: {item.reason}", breach))
+    return "\n\n".join(filter(None, [head, *told, _right_way(item), _filled(applicability(item))]))
+
+
+def _filled(paragraph: str) -> str:
+    return textwrap.fill(paragraph, 100, break_on_hyphens=False)
 
 
 def applicability(item: Clause) -> str:
@@ -68,31 +69,21 @@ def _witness(item: Clause) -> tuple[Traits, Program] | None:
     return None
 
 
-def _example(item: Clause) -> str:
+def _right_way(item: Clause) -> str:
+    """A table of what a right subject does, where the model can give one."""
     if isinstance(check := item.checks[0].function, Reviewed):
         keys = " or ".join(map(repr, check.keys or ["observations"]))
         return f"It is judged from {keys} in what the loop returns. {_LOOP_EXAMPLE}"
     witness = _witness(item)
     if witness is None:
-        return f"Example, as the kit checks it:\n\n{textwrap.indent(_source(item), '  ')}"
+        return ""
     traits, program = witness
+    if describe_probes(program, Probe()):  # it is about spaces or values, which no trace shows
+        return ""
     shown = program.with_calls(program.calls[:_EXAMPLE_CALLS])
     lines = [
         (label, [] if isinstance(call, Overwrite) else cells)
         for call, (label, cells) in zip(shown.calls, modelled(traits, shown), strict=True)
     ]
-    plain, probe = vars(Probe()), vars(program.probes[-1])
-    special = [name for name in ("observation", "action", "quirks") if probe[name] != plain[name]]
-    about = "".join(f"\n  {name}: {spell(probe[name])}" for name in special if name == "quirks")
-    about += "".join(f"\n  {name}: {probe[name]}" for name in special if name != "quirks")
     table = textwrap.indent(aligned(tabulate(lines)), "  ")
-    return f"Example of a right trace, with {traits.autoreset} autoreset:{about}\n\n{table}"
-
-
-def _source(item: Clause) -> str:
-    check = next(check.function for check in item.checks if check.function)
-    source = textwrap.dedent(inspect.getsource(check))
-    function = ast.parse(source).body[0]
-    assert isinstance(function, ast.FunctionDef)
-    start = function.lineno
-    return textwrap.dedent("\n".join(source.splitlines()[start:])).strip()
+    return f"A right trace, with {traits.autoreset} autoreset:\n\n{table}"

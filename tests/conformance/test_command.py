@@ -139,7 +139,9 @@ def test_list_shows_each_target_with_its_configurations(vecspec):
 def test_every_clause_is_explained_with_an_example():
     for item in clauses().values():
         text = " ".join(explain(item.id).split())
-        assert item.rule in text and item.reason in text and "Example" in text
+        assert item.example, f"the docstring of {item.id} needs a last paragraph `Example: ...`"
+        assert all(part in text for part in (item.rule, item.reason, item.example))
+        assert not re.search(r"\b(bench|lab)\.\w|\bdef ", text), item.id
     assert "reset(rows=[1])" in explain("mask-spares")
 
 

@@ -21,6 +21,9 @@ class HistoryEqualsLockstep:
 
     A pending autoreset, a flag or an info that is kept by position in the batch goes to another
     row as soon as the order changes.
+
+    Example: Row 2 ends in the first place of a batch, and the row that comes first in the next
+    batch is restarted in its stead.
     """
 
     @driven(Basis.MODEL, serves=ON_FLIGHTS)
@@ -36,6 +39,8 @@ class OneResultForEachRequest:
 
     Under another id, a transition joins two rows and trains in silence. A lost result leaves the
     caller waiting. A receive that is asked for a number of rows returns that many.
+
+    Example: Rows 3 and 1 come back in that order, under the ids `[1, 3]`.
     """
 
     @driven(Basis.MODEL, serves=ON_FLIGHTS)
@@ -48,6 +53,8 @@ class ActionReachesItsRow:
     """Each action reaches the row that it was sent to, in whatever order the ids are given.
 
     A pool that sorts the ids and not the actions looks right until rows come back out of order.
+
+    Example: Two actions are sent to the ids `[3, 1]`, and row 1 gets the first.
     """
 
     @driven(Basis.MODEL, serves=ON_FLIGHTS)
@@ -60,6 +67,9 @@ class SentActionIsCopied:
     """Once a send has returned, the caller may write over its actions and its ids.
 
     A policy fills one buffer again while the rows that it was last used for have yet to step.
+
+    Example: The caller refills its action array after the send, and a row that was still waiting
+    takes the new value.
     """
 
     @driven(Basis.MODEL, serves=ON_FLIGHTS)
@@ -77,6 +87,9 @@ class ResultsStayAsReturned:
     """What a receive has returned does not change when those rows step again.
 
     A view of a worker's buffer changes at a moment that the caller cannot know.
+
+    Example: The caller keeps the rewards of one receive, and they change once those rows have
+    stepped again.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)

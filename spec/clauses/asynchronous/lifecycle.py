@@ -22,6 +22,9 @@ class ResetDrainsOrIsRefused:
     """After a reset with rows in flight, no earlier result comes back. Or it raises, and all do.
 
     Otherwise the first results of the new episodes belong to the old ones.
+
+    Example: The caller resets with row 1 in flight, and the next receive returns row 1's step from
+    the old episode.
     """
 
     @driven(Basis.MODEL, serves=ON_FLIGHTS)
@@ -59,6 +62,8 @@ class ErrorReachesTheCaller:
     """When a row raises in a step that was sent, a send or a receive raises too.
 
     Otherwise the row drops out of the data in silence, or the caller waits for it for ever.
+
+    Example: Row 2 raises in its worker. No call raises, and that row is never heard of again.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
@@ -72,6 +77,8 @@ class ErrorNamesItsRow:
     """That error gives the row's id: in its text, in an attribute, or in a warning beside it.
 
     Rows come back in any order, so the caller cannot tell which one it was.
+
+    Example: Row 2 of eight raises, and the caller's error does not say which row it was.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
@@ -96,6 +103,8 @@ class CloseWorksWithResultsUnread:
     """With rows in flight and results unread, close returns, and leaves no process.
 
     An asynchronous loop always ends that way, and a worker may be stuck in writing its result.
+
+    Example: The caller closes right after a send, and `close()` raises because results are pending.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)

@@ -23,6 +23,9 @@ class BusyRowIsRefused:
     """A send or a step that names a row whose result is owed raises, and changes nothing.
 
     Otherwise the row steps twice for one result, or two threads step it at once.
+
+    Example: Row 1 is sent a second action before its result is read, and that result is
+    overwritten.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
@@ -53,6 +56,8 @@ class BadIdsAreRefused:
     """A send with a repeated or unknown id, or other than one action for each id, raises.
 
     It changes nothing. Otherwise a slip in the caller's books steps a row twice, or not at all.
+
+    Example: A send to the ids `[1, 1]` is accepted.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
@@ -77,6 +82,8 @@ class HopelessReceiveRaises:
     """A receive that waits for more rows than are in flight raises, and loses nothing.
 
     Otherwise it hangs for ever, or returns an earlier result again.
+
+    Example: One row is in flight, and a receive of two never returns.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)

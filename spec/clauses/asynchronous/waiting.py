@@ -23,6 +23,8 @@ class TimeoutBoundsTheCall:
     """A receive with a timeout, also one of 0, comes back while the rows are still stepping.
 
     Otherwise the caller hangs with the row that the timeout was there to catch.
+
+    Example: A timeout of 0 is taken for none, so the receive waits for a slow row.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
@@ -41,6 +43,8 @@ class TimeoutLosesNothing:
     """After a receive has timed out, later ones return each result that was owed, once.
 
     Results that are dropped leave rows idle for ever. Those left unread make all later ones lag.
+
+    Example: A receive of two rows times out when one is ready, and that one's result never comes.
     """
 
     @driven(Basis.MODEL, serves=ON_FLIGHTS)
@@ -69,6 +73,9 @@ class NoRowStarves:
     """A row that is ready comes back, however quickly the others are ready again.
 
     A pool that always looks at its rows from the first collects no data from the last.
+
+    Example: Each receive takes the lowest ready ids. Rows 0 and 1 are always ready, so row 3 never
+    comes back.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)
@@ -92,6 +99,9 @@ class SlowRowHoldsUpNoOther:
     """While one row is stepping, a receive returns the rows that other workers have finished.
 
     A pool that waits for its oldest request, or for all, is no faster than lockstep.
+
+    Example: Row 0 takes a second and rows 1 and 2 are ready, and a receive of two takes that
+    second.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_FLIGHTS)

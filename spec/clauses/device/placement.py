@@ -48,6 +48,8 @@ class ResultsAreOnTheBatchDevice:
 
     One flag that stays on the CPU raises in the middle of training, or costs a transfer and a wait
     at every use.
+
+    Example: The batch is on `cuda:0`, and its `truncated` comes back on the CPU.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -67,6 +69,8 @@ class DefaultIsTheRowsDevice:
     """A batch that is given no device has that of its sub-envs.
 
     Otherwise a simulator on a GPU is copied to the host and back at every step, in silence.
+
+    Example: The sub-envs are on `cuda:0`. A batch that is given no device returns CPU tensors.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -79,6 +83,9 @@ class MixedRowsNeedABatchDevice:
     """Sub-envs on different devices are refused, unless the batch is given a device.
 
     Any default would depend on the order of the rows.
+
+    Example: Row 0 is on the CPU and row 1 on a GPU. A batch that is given no device takes row 0's
+    in silence.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -106,6 +113,8 @@ class ActionsArriveOnTheRowsDevice:
 
     A simulator on the host cannot read an action on the policy's GPU, and one on a GPU would have
     to fetch it.
+
+    Example: The batch is on a GPU, and a sub-env on the CPU is handed a CUDA tensor.
     """
 
     @driven(Basis.MODEL)
@@ -132,6 +141,9 @@ class TransfersKeepValues:
 
     Leaves that are packed into one buffer for the copy lose the low bits of large integers and of
     float64 on the way.
+
+    Example: All leaves cross to the GPU in one float32 buffer, and the id 16777217 arrives as
+    16777216.
     """
 
     @driven(Basis.MODEL)
@@ -146,6 +158,9 @@ class TransfersCompleteBeforeUse:
 
     Otherwise the learner gets another step's observation, or a row another step's action, and only
     when the GPU is under load.
+
+    Example: Actions are copied to the host with `non_blocking=True` and read at once, so under load
+    a row gets the last step's.
     """
 
     @driven(Basis.MODEL)

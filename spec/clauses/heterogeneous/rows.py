@@ -47,6 +47,8 @@ class RowsKeepTheirOwnSchedule:
 
     With step limits of 2 and 3, one row is truncated on every second step and the other on every
     third. If they restart together, the longer episodes are never seen to their end.
+
+    Example: Row 0 is truncated at step 2, and row 1 gets a new goal in the middle of its episode.
     """
 
     answers_for = on(
@@ -94,6 +96,9 @@ class UnlikeRowsAreKeptExactly:
 
     A subject that sizes its buffers by the first row broadcasts, casts or drops the data of the
     others in silence.
+
+    Example: Row 0 observes integers and row 1 floats. The batch takes row 0's dtype, and turns 0.7
+    into 0.
     """
 
     answers_for = on(
@@ -109,6 +114,9 @@ class RefusalComesAtConstruction:
     """A subject that cannot batch unlike rows says so at construction.
 
     A shape error from the middle of a later call does not tell the user that the rows differ.
+
+    Example: The rows have 3 and 4 sensors. The constructor succeeds, and the first reset raises a
+    broadcasting error.
     """
 
     answers_for = on(Feature.UNLIKE_ROWS, Channel.RAISED)
@@ -121,6 +129,8 @@ class DeclaredSpacesCoverEveryRow:
     for all.
 
     The policy is built from the declaration, and would never give the others their whole range.
+
+    Example: Row 0 has 3 actions and row 1 has 5. The batch declares `Discrete(3)` for both.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -143,6 +153,8 @@ class AnyWidthIsAccepted:
     """A batch may have any number of rows, from one up.
 
     One row is for evaluation and debugging, and the others rarely divide evenly among workers.
+
+    Example: Four rows work, and a single row raises because a dimension was squeezed away.
     """
 
     answers_for = on(Situation.CONSTRUCTION, Channel.RAISED)
@@ -178,6 +190,9 @@ class RowIgnoresItsNeighbours:
     """A row's results do not depend on the other rows, nor on how many there are.
 
     Otherwise a result cannot be repeated with another batch width or number of workers.
+
+    Example: A speed is normalised without `axis=`, so row 0 moves differently when row 1 takes
+    another action.
     """
 
     @driven(Basis.EXACT)
@@ -228,6 +243,9 @@ class RowEqualsTheSingleEnv:
 
     A batched rewrite of an env is a second implementation. Relations between its own runs cannot
     show a mistake that it makes in every row alike.
+
+    Example: The single env charges 0.1 for each step, and its batched rewrite charges 0.01 in every
+    row.
     """
 
     @closed(Basis.SINGLE_ENV)

@@ -36,6 +36,8 @@ class UnlikeGroupsAreKeptExactly:
 
     A dense stack of such rows pads the smaller ones with agents that do not exist, or drops the
     keys that the rows do not share.
+
+    Example: The rows have 2 and 3 agents, and the batch gives the first a third agent of zeros.
     """
 
     @driven(Basis.MODEL)
@@ -73,6 +75,8 @@ class BatchLockIsReadOnly:
 
     It reports what the env is. Clearing it cannot make the rows take another batch size, and only
     turns off the check.
+
+    Example: `env.batch_locked = False` is accepted.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -91,6 +95,8 @@ class StatefulBatchIsLocked:
 
     A planner that reads `batch_locked` as false steps many candidate states at once, and the rows
     answer from their own state.
+
+    Example: A batch of 3 simulators is given 10 candidate states, and answers without an error.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -123,6 +129,9 @@ class StatelessEnvTakesAnyBatchSize:
     """A stateless or model-based env says that it is not locked, and steps any batch size.
 
     Planning and imagination step hundreds of candidate states through one model.
+
+    Example: A learned model of the dynamics is given 100 candidate states, and refuses their batch
+    size.
     """
 
     @driven(Basis.MODEL)
@@ -153,6 +162,9 @@ class TransformInheritsTheBatchLock:
     """A transformed env is batch-locked exactly if its base is.
 
     Nearly every env is used through transforms, so theirs is the answer that callers get.
+
+    Example: A stateless env is not locked. With a transform that scales its rewards, it says that
+    it is.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -181,6 +193,8 @@ class RolloutKeepsEachSchedule:
 
     With step limits of 2 and 3, one row is truncated on every second step and the other on every
     third. A rollout that restarts them together never shows a longer episode to its end.
+
+    Example: Two rows have limits of 2 and 3 steps, and in a rollout both restart after step 2.
     """
 
     @driven(Basis.MODEL)

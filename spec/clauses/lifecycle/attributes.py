@@ -36,6 +36,8 @@ class AttributeReadsKeepRowOrder:
     """Reading an attribute gives each row's current value, in row order.
 
     Values in order of arrival, or from a cache, are matched with the wrong rows.
+
+    Example: The rows have the levels 1, 2 and 3, and `get_attr("level")` gives 3, 1 and 2.
     """
 
     @driven(Basis.MODEL)
@@ -67,6 +69,8 @@ class AttributeWritesReachEachRow:
 
     A curriculum sets each row's difficulty in this way. A write that lands on a copy or on
     another row changes nothing, in silence.
+
+    Example: `set_attr("level", [1, 2, 3])` gives each sub-env the whole list.
     """
 
     @driven(Basis.MODEL)
@@ -90,6 +94,8 @@ class CallsReachEachRow:
     """A forwarded call reaches every row with its arguments, and the answers come in row order.
 
     Action masks and goals are fetched in this way.
+
+    Example: `call("goal", scale=2)` reaches the sub-envs without its keyword.
     """
 
     @driven(Basis.MODEL)

@@ -20,6 +20,9 @@ class CloseReachesEveryRow:
     """Close returns, and has closed every sub-env.
 
     Sub-envs flush recordings and release simulators in `close`.
+
+    Example: `close()` ends the workers without telling their sub-envs, whose videos are never
+    written.
     """
 
     answers_for = on(Situation.CLOSE, Channel.RAISED)
@@ -58,6 +61,8 @@ class CloseMayBeRepeated:
     """A second close does nothing.
 
     A `finally` block, a context manager and a finaliser may each close the same env.
+
+    Example: A second `close()` writes to a closed pipe, and raises.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -76,6 +81,9 @@ class CloseLeavesNoProcess:
     """After close, no process that the subject started is still running.
 
     A sweep that builds many envs runs out of memory, and a script never exits.
+
+    Example: The constructor starts a renderer in another process, which is still running after
+    `close()`.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)

@@ -114,6 +114,8 @@ class ErrorReachesTheCaller:
     """When a sub-env raises in its constructor, a step, a reset or an autoreset, a call raises too.
 
     A swallowed error leaves old data in that row, and a lost one leaves the caller waiting.
+
+    Example: Row 1 raises in a step. The batch catches that, and returns the row as truncated.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -130,6 +132,8 @@ class ErrorKeepsItsMessage:
     """The error that the caller gets holds the sub-env's message.
 
     A bare `EOFError` from a dead worker does not say what to fix.
+
+    Example: A sub-env raises "license server is down", and the caller gets a bare `EOFError`.
     """
 
     @driven(Basis.SINGLE_RUN)

@@ -65,6 +65,8 @@ class WrongLengthIsRefused:
     """A step with too few or too many actions raises.
 
     `zip` drops the extra rows, and NumPy repeats a single action for all of them.
+
+    Example: Three rows are given four actions, and the last one is dropped in silence.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -79,6 +81,8 @@ class RefusedStepAdvancesNoRow:
     """When a batch of the wrong length is refused, no row has advanced.
 
     Otherwise a caller that catches the error goes on with some rows a step ahead.
+
+    Example: Three rows are given two actions. The step raises, after rows 0 and 1 have moved.
     """
 
     @driven(Basis.MODEL)
@@ -118,6 +122,8 @@ class WrongLengthMaskIsRefused:
     """A reset whose mask is longer or shorter than the batch raises.
 
     Such a mask was made for another batch, so the rows that it picks are arbitrary.
+
+    Example: Three rows are given the mask `[True, False]`, and row 0 restarts.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -137,6 +143,8 @@ class WrongLengthSeedsAreRefused:
     """A reset whose list of seeds is longer or shorter than the batch raises.
 
     With a short list, the last rows are left unseeded or not reset at all.
+
+    Example: Three rows are given the seeds `[5, 9]`, and the reset returns.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -152,6 +160,9 @@ class StepBeforeResetIsRefused:
 
     The rows have no episode yet. Some libraries leave this guard to the sub-envs, and many
     sub-envs have none.
+
+    Example: A new instance is stepped at once, and returns observations of rows that were never
+    reset.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -166,6 +177,8 @@ class UseAfterCloseIsRefused:
     """A step or reset after close raises.
 
     Otherwise it returns what is left in the buffers, or drives a simulator that was shut down.
+
+    Example: After `close()`, a step returns observations as if nothing had happened.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)

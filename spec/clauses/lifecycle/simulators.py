@@ -47,6 +47,8 @@ class OneActionIsNotBroadcast:
 
     Array code does that unless it checks, so a policy that returns one row goes unnoticed. Some
     regard it as a convenience.
+
+    Example: Four rows are given actions of shape `(1, 12)`, and all four take that action.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -68,6 +70,9 @@ class StateDictRoundTrips:
 
     A run that is resumed from a checkpoint otherwise pairs stored observations with rows that are
     somewhere else.
+
+    Example: A state dict is saved at step 5 and loaded at step 9. The next step is step 10, and not
+    step 6.
     """
 
     @driven(Basis.MODEL)

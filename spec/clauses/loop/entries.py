@@ -15,6 +15,8 @@ class RunsWithoutError:
     """A loop gives its batches without raising, hanging or crashing, however the episodes end.
 
     An episode of one step, or a step on which every row ends, comes sooner or later in a long run.
+
+    Example: Every row ends on one step, and the loop raises as it takes the mean of the live rows.
     """
 
     judged = reviewed(Aspect.RUNNING)
@@ -25,6 +27,9 @@ class ObservationWasActedOn:
     """The observation of an entry is one from which its row took a step.
 
     Otherwise the policy is credited with a choice in a state where it made none.
+
+    Example: Under same-step autoreset, the loop goes on from the final observation, though the row
+    has already restarted.
     """
 
     judged = reviewed(Aspect.OBSERVATION)
@@ -36,6 +41,9 @@ class RestartStepIsLeftOut:
 
     Its action is ignored and its reward is 0. Trained on, it leads from one episode's final
     observation to the next one's first, and spoils the value that a truncation bootstraps from.
+
+    Example: A row ends at step 3. The loop stores the next step too: from the final observation to
+    the new first one, with reward 0.
     """
 
     judged = reviewed(Aspect.RESTART)
@@ -46,6 +54,9 @@ class NoStepIsLost:
     """Every step that happened is trained on. A generator may hold a step back for a later batch.
 
     The steps that get lost are seldom a fair sample: they end an episode, or begin one.
+
+    Example: The loop drops the step after each ending, though its env is same-step. No episode's
+    first step is trained on.
     """
 
     judged = reviewed(Aspect.LOST)
@@ -56,6 +67,8 @@ class NoStepIsDoubled:
     """No step is stored twice, within a batch or across batches.
 
     It would weigh twice in the loss, and the second time under a policy that did not take it.
+
+    Example: The last step of one batch is also the first of the next.
     """
 
     judged = reviewed(Aspect.DOUBLED)
@@ -67,6 +80,9 @@ class ActionBelongsToItsStep:
 
     Otherwise the gradient favours an action that earned nothing. A loop may store it one-hot, or
     as it was sampled, before it was clipped or squashed for the env.
+
+    Example: The action is stored after the next one has been chosen, so each observation has the
+    following step's action.
     """
 
     judged = reviewed(Aspect.ACTION, "actions")
@@ -78,6 +94,9 @@ class RewardBelongsToItsStep:
 
     Otherwise another action gets the credit. A loop may scale all rewards by one positive factor,
     and may add a truncation's bootstrap to that step's reward.
+
+    Example: The reward is stored at the top of the loop, so each entry has the reward of the step
+    before.
     """
 
     judged = reviewed(Aspect.REWARD, "rewards")
@@ -88,6 +107,9 @@ class NextObservationFollowsItsStep:
     """Within an episode, the next observation of an entry is the one that its step returned.
 
     Every target that is later made from the entry bootstraps from it.
+
+    Example: `obs` is replaced after the entry is stored, so the entry's next observation equals its
+    observation.
     """
 
     judged = reviewed(Aspect.NEXT_OBSERVATION, "next_observations")
@@ -98,6 +120,9 @@ class NextObservationIsTheFinalOne:
     """The next observation of an ending step is its episode's final observation.
 
     A same-step env returns the new episode's first observation there, and the final one aside.
+
+    Example: A row is truncated under same-step autoreset, and the loop stores what `step` returned,
+    and not `final_obs`.
     """
 
     judged = reviewed(Aspect.FINAL_OBSERVATION, "next_observations")
@@ -109,6 +134,9 @@ class StoredValuesDoNotChange:
 
     Fast envs write each step's results over the last. A loop that keeps a reference then files
     each action under a later observation, with no error.
+
+    Example: The loop appends the env's observation array to a list without a copy, and ends with
+    the last observation in every place.
     """
 
     judged = reviewed(Aspect.KEPT)

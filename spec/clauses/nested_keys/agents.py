@@ -173,6 +173,9 @@ class AgentsGetTheirOwnData:
 
     A game's dicts need not be in one order. Matched by position, one agent learns from another's
     reward.
+
+    Example: A game lists its rewards in another order than its agents, and the hunter is paid the
+    prey's reward.
     """
 
     @driven(Basis.MODEL, needs.SAME_ACTIONS)
@@ -189,6 +192,9 @@ class AgentsMayLeaveAndReturn:
 
     It restarts when no agent is left. An agent that is away is paid 0 or NaN, and its other
     entries are the library's to fill.
+
+    Example: The first of three agents leaves, and the observations of the other two each move up a
+    place.
     """
 
     @driven(Basis.MODEL, needs.SAME_ACTIONS)
@@ -208,6 +214,9 @@ class AcceptsAgentsThatLeave:
     """A game whose agents end at different steps is accepted.
 
     PettingZoo takes an agent out of every dict once it has ended.
+
+    Example: One agent ends a step before the others, and the next step raises a `KeyError` with its
+    name.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -221,6 +230,8 @@ class AgentsEndWithTheirRow:
     """When a row ends, also at a limit, the flags of all its agents say so.
 
     A multi-agent loss reads the agents' flags, and would bootstrap across the restart.
+
+    Example: A row is truncated at its limit, and `("agents", "done")` is false for all its agents.
     """
 
     @closed(Basis.SINGLE_RUN)

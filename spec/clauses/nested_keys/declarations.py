@@ -52,6 +52,9 @@ class OutputsLieInDeclaredSpaces:
     """Observations, final ones included, lie in the spaces that the subject declares.
 
     Networks and buffers are built from the declaration.
+
+    Example: A wrapper normalises images, and still declares a Box from 0 to 255 while it returns
+    -1.3.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -90,6 +93,9 @@ class BatchedSpacesMatchSingleSpaces:
     """The single spaces are those of the sub-envs, and each batched space is one of them per row.
 
     Random actions are drawn from the batched space, and policies are sized by the single one.
+
+    Example: The single action space is `Discrete(3, start=1)`, and the batched one draws from 0 to
+    2.
     """
 
     @driven(Basis.SINGLE_RUN)

@@ -42,6 +42,8 @@ class ObservationsReachTheirRow:
     """Each row of a returned observation is what that row's sub-env returned at this call.
 
     An observation from another row or an earlier step has the right shape, and teaches nonsense.
+
+    Example: Workers' answers are stacked as they arrive, so row 0 shows what row 2 saw.
     """
 
     answers_for = on(Situation.ANY, Channel.OBSERVATION)
@@ -82,6 +84,8 @@ class ObservationLeavesIntact:
     """Every leaf of an observation reaches its row and key with its shape and value intact.
 
     Leaves that are swapped, clipped, squeezed or rounded through another dtype raise no error.
+
+    Example: An int64 id of 16777217 passes through a float32 buffer, and arrives as 16777216.
     """
 
     answers_for = on(Feature.OBSERVATION_SPACE, Channel.OBSERVATION)
@@ -100,6 +104,8 @@ class ObservationDtypesIntact:
     """Every leaf of an observation keeps the dtype of its space.
 
     Models choose their preprocessing by dtype, and a replay buffer sized for bytes overflows.
+
+    Example: The space of an image is uint8, and the batch returns it as float32.
     """
 
     answers_for = on(Situation.ANY, Channel.OBSERVATION_DTYPE)
@@ -115,6 +121,9 @@ class FinalObservationLeavesIntact:
     """Every leaf of a final observation keeps its key, dtype, shape and value.
 
     Final observations take a path of their own, which is seldom tried with nested spaces.
+
+    Example: A Dict observation keeps its float64 leaf at every step, and has it as float32 in
+    `final_obs`.
     """
 
     answers_for = on(Feature.OBSERVATION_SPACE, Channel.FINAL_OBSERVATION)
@@ -126,6 +135,8 @@ class ActionsReachTheirRow:
     """Each sub-env receives its own row of this step's actions.
 
     Otherwise the learner credits a result to an action that was never taken.
+
+    Example: The caller passes the actions `[0, 1, 2]`, and the sub-envs get 0, 1 and 1.
     """
 
     answers_for = on(Situation.ANY, Channel.ACTION)
@@ -141,6 +152,8 @@ class ActionLeavesIntact:
     """Every leaf of an action reaches its row and key with its shape and value intact.
 
     A swapped, clipped or rounded leaf is still a valid action, so the sub-env accepts it.
+
+    Example: For `Discrete(3, start=-1)` the caller passes -1, and the sub-env gets 0.
     """
 
     answers_for = on(Feature.ACTION_SPACE, Channel.ACTION)
@@ -156,6 +169,8 @@ class ActionsAreNotClipped:
 
     A Gaussian policy gives such actions, and a sub-env may charge for them. A subject that clips
     on purpose declares the trait `changes_actions`.
+
+    Example: For a Box from -1 to 1 the caller passes 1.7, and the sub-env gets 1.
     """
 
     answers_for = on(Quirk.WILD_ACTIONS, Channel.ACTION)
@@ -167,6 +182,8 @@ class ActionDtypesIntact:
     """Every Box leaf of an action reaches the sub-env in the dtype of its space.
 
     In another dtype it lies outside the action space, and the dynamics run at another precision.
+
+    Example: A float32 action goes through `tolist()`, and reaches the sub-env as float64.
     """
 
     answers_for = on(Situation.ANY, Channel.ACTION_DTYPE)
@@ -178,6 +195,9 @@ class KeyOrderDoesNotMatter:
     """Leaves are matched by key, in whatever order a dict holds them.
 
     A Dict space sorts its keys, and the dicts that sub-envs and policies build do not.
+
+    Example: A sub-env returns `speed` before `position`. Its values are paired with the space's
+    sorted keys, and change places.
     """
 
     answers_for = on(Quirk.REVERSED_KEYS)
@@ -189,6 +209,8 @@ class MemoryLayoutDoesNotMatter:
     """Strided and column-major arrays are read by index, as contiguous ones are.
 
     A transposed image that is copied as raw bytes comes out scrambled.
+
+    Example: A sub-env returns `image.T`, and the batch holds its bytes in the order of `image`.
     """
 
     answers_for = on(Quirk.STRIDED)
@@ -204,6 +226,9 @@ class ArrayLikesAreConverted:
     """An observation leaf that is not an ndarray but converts to one is treated as that array.
 
     Sub-envs return lists, lazy frame stacks and tensors.
+
+    Example: A sub-env returns the list `[0.1, 0.2]` for a float32 Box. The batch raises, or returns
+    float64.
     """
 
     answers_for = on(Quirk.ARRAY_LIKES)
@@ -217,6 +242,9 @@ class TextArrivesIntact:
     """Where Text spaces are claimed, each string reaches its row whole.
 
     Strings do not fit fixed buffers, so they get cut, padded or never updated.
+
+    Example: A sub-env's mission changes to "open the door", and the batch goes on returning its
+    first one.
     """
 
     answers_for = on(Kind.TEXT)
@@ -228,6 +256,8 @@ class AcceptsEveryDtype:
     """A Box of any dtype and shape is accepted.
 
     Masks are bool, images uint8 and ids int64, and some sub-envs save memory with float16.
+
+    Example: With a float16 Box, the constructor raises because its shared memory has no such type.
     """
 
     answers_for = on(Kind.BOX, Channel.RAISED)
@@ -242,6 +272,8 @@ class AcceptsDiscreteSpaces:
     """Discrete, MultiDiscrete and MultiBinary spaces are accepted, with any start.
 
     They are standard spaces, for observations as well as actions.
+
+    Example: With `MultiDiscrete([3, 4], start=[1, 1])`, the constructor raises.
     """
 
     answers_for = on(Kind.DISCRETE, Channel.RAISED)
@@ -256,6 +288,8 @@ class AcceptsScalarLeaves:
     """A Box of shape `()` is accepted.
 
     One row of it is a number and not a view, which breaks code that writes through rows.
+
+    Example: With a Box of shape `()`, writing a row into the batch raises an `IndexError`.
     """
 
     answers_for = on(Kind.SCALAR, Channel.RAISED)
@@ -270,6 +304,9 @@ class AcceptsEmptyLeaves:
     """A Box with no elements is accepted.
 
     A configuration with no obstacles or no other agents gives one.
+
+    Example: An observation has a leaf of shape `(0, 3)`, and the constructor raises over a buffer
+    of 0 bytes.
     """
 
     answers_for = on(Kind.EMPTY, Channel.RAISED)
@@ -281,6 +318,9 @@ class AcceptsDictSpaces:
     """A Dict space is accepted, for observations and for actions.
 
     Goal-conditioned and multi-sensor envs use one.
+
+    Example: With the keys `observation` and `goal`, the constructor raises because the space has no
+    shape.
     """
 
     answers_for = on(Kind.DICT, Channel.RAISED)
@@ -292,6 +332,9 @@ class AcceptsTupleSpaces:
     """A Tuple space is accepted, for observations and for actions.
 
     A batch of tuples is a tuple of batches, and the two are easily confused.
+
+    Example: Three rows each take a pair of actions. The batch is a pair of arrays, and is refused
+    for having two rows.
     """
 
     answers_for = on(Kind.TUPLE, Channel.RAISED)
@@ -303,6 +346,9 @@ class AcceptsNestedSpaces:
     """Dict and Tuple spaces inside one another are accepted.
 
     Robots and teams of agents group their sensors in this way.
+
+    Example: A Dict holds a Tuple of two cameras, and the batch raises because it unpacks only one
+    level.
     """
 
     answers_for = on(Kind.NESTED, Channel.RAISED)

@@ -56,6 +56,8 @@ class RolesMayLiveUnderAnyKey:
 
     Multi-agent envs share some of the three and keep the others for each agent. Code that looks
     for `"reward"` or `"done"` at the root misses them.
+
+    Example: The reward is under `("agents", "reward")`, and the batch's step returns none.
     """
 
     @driven(Basis.MODEL)
@@ -88,6 +90,9 @@ class GroupsKeepTheirBatchSize:
 
     It is `[N, *batch, agents]`, and `[N, *batch, time, agents]` in a rollout. Multi-agent modules
     and losses find the agent dimension by it.
+
+    Example: With 3 rows of 2 agents, the group `agents` comes back with the batch size `[3]`, and
+    not `[3, 2]`.
     """
 
     @driven(Basis.MODEL)
@@ -107,6 +112,8 @@ class NoStrayGroupAppears:
 
     A second `"next"`, or what is left of a group whose action or reward was dropped, makes results
     that cannot be stacked or written to a replay buffer together.
+
+    Example: A step's result holds an empty `("next", "next")`.
     """
 
     @driven(Basis.MODEL)
@@ -133,6 +140,9 @@ class BatchedRowsKeepTheirDimensions:
 
     A batch of GPU simulators has the size `[N, 32]`. If one ended element restarts its whole
     sub-env, 31 episodes are cut short.
+
+    Example: Two sub-envs have 32 elements each. One element ends, and all 32 of its sub-env
+    restart.
     """
 
     @driven(Basis.MODEL)
@@ -155,6 +165,8 @@ class AcceptsRowsWithAnEmptyBatch:
     """Sub-envs whose batch size has a 0 in it, such as `(32, 0)`, are accepted.
 
     A configuration with no agents of some kind gives one, and `view(-1)` cannot handle it.
+
+    Example: Sub-envs have the batch size `(32, 0)`, and the first reset raises in a reshape.
     """
 
     @driven(Basis.MODEL)
@@ -188,6 +200,9 @@ class RecurrentStateSurvivesTheStep:
 
     A recurrent policy hands its hidden state to itself in this way. If that is dropped, the policy
     has no memory, and still runs.
+
+    Example: A policy writes `("next", "hidden")`, and at the next step finds no `hidden` at the
+    root.
     """
 
     @driven(Basis.MODEL)
@@ -213,6 +228,8 @@ class ResetZeroesRecurrentState:
     """A reset zeroes what the policy wrote under `"next"`, for exactly the rows that it restarts.
 
     Otherwise a new episode starts with the last one's memory, or a live one loses its own.
+
+    Example: Row 1 restarts, and its `hidden` is still that of the old episode.
     """
 
     @driven(Basis.MODEL)
@@ -242,6 +259,8 @@ class ExtraRootKeysPassThrough:
 
     Log-probabilities are stored with the action in this way, and a goal or an exploration state
     is carried from step to step.
+
+    Example: A policy writes `log_prob` beside its action, and the transition comes back without it.
     """
 
     @driven(Basis.MODEL)

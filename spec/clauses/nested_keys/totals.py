@@ -33,6 +33,9 @@ class TotalsRestartWithTheEpisode:
     episode, goes on doing so.
 
     A total that a time limit or a reset does not clear makes every learning curve climb.
+
+    Example: `info["r"]` is cleared on termination alone. After a truncated episode that earned 200,
+    one that earns 30 reports 230.
     """
 
     @driven(Basis.SINGLE_RUN)

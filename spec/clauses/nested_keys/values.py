@@ -42,6 +42,9 @@ class RewardsReachTheirRow:
 
     A reward that is misplaced, clipped or rounded changes the task. A subject that scales rewards
     on purpose declares the trait `changes_rewards`.
+
+    Example: The sub-envs pay 1, 0 and 2. The batch writes no zeros, so row 1 keeps the last step's
+    reward.
     """
 
     answers_for = on(Situation.ANY, Channel.REWARD)
@@ -87,6 +90,8 @@ class ExtremeRewardsKeepTheirValue:
 
     Game scores run into the millions and shaping terms into millionths. A guard that clips them,
     or a float16 buffer, changes the task.
+
+    Example: A sub-env pays 1,000,000, and a float16 buffer returns infinity.
     """
 
     answers_for = on(Quirk.EXTREME_REWARDS, Channel.REWARD, Channel.RAISED)
@@ -102,6 +107,8 @@ class NonFiniteRewardsAreNotHidden:
     """An infinite or NaN reward arrives as it is, at its own step alone, or raises.
 
     It is how a user learns that a simulation has diverged. Replaced by a number, it is trained on.
+
+    Example: A simulation diverges and pays NaN, and the batch returns 0.
     """
 
     answers_for = on(Quirk.NON_FINITE_REWARDS, Channel.REWARD)
@@ -118,6 +125,8 @@ class MixedScalarsKeepTheirValue:
 
     One sub-env pays the integer 0 and the next 0.5. If the first row picks the dtype, the
     fraction is lost.
+
+    Example: Row 0 pays the integer 0 and row 1 pays 0.5. The batch returns `[0, 0]`.
     """
 
     answers_for = on(Quirk.MIXED_SCALARS)
@@ -129,6 +138,8 @@ class FlagsAreBoolean:
     """Done flags have a boolean dtype.
 
     With integers, `~done` is never zero, and `observations[done]` picks rows 0 and 1.
+
+    Example: `terminated` is a uint8 array, so `~terminated` is 255 or 254.
     """
 
     answers_for = on(Situation.ANY, Channel.FLAG_DTYPE)
@@ -170,6 +181,8 @@ class InfosReachTheirRow:
     """The info of each reset and step reaches its row with its values.
 
     Action masks, costs and success flags travel in infos.
+
+    Example: After a reset of row 2 alone, its action mask is found under row 0.
     """
 
     answers_for = on(Situation.ANY, Channel.INFO)
@@ -206,6 +219,8 @@ class InfosKeepNestingAndPresence:
     """An info key that only some rows give, nested or not and of any type, is present for them.
 
     Rare events are reported in this way, and a value of 0 is not an absent one.
+
+    Example: Only row 1 gives `{"contact": {"force": 0}}`, and the batch marks it as absent.
     """
 
     answers_for = on(Quirk.SPARSE_INFOS, *INFOS)
@@ -217,6 +232,8 @@ class MixedInfosKeepTheirValue:
     """An info value is kept when other rows give the same key as another numeric type.
 
     If the first row picks the dtype, its integer 0 turns the next row's 0.75 into 0.
+
+    Example: Row 0 gives `progress` as the integer 0 and row 1 as 0.75. The batch returns `[0, 0]`.
     """
 
     answers_for = on(Quirk.MIXED_INFOS, *INFOS)
@@ -228,6 +245,8 @@ class InfosDoNotOutliveTheirStep:
     """A row shows no key of a sub-env's info unless its own sub-env gave it at this call.
 
     A key that lingers, or a presence mask that is set for every row, counts one event many times.
+
+    Example: A sub-env gives `collision` at step 3 alone, and the batch shows it at step 4 as well.
     """
 
     answers_for = on(Situation.ANY, Channel.STALE_INFO)
@@ -244,6 +263,9 @@ class EpisodeStatisticsAgree:
     """The length and return in `info["episode"]` are those of the episode that just ended.
 
     Learning curves are drawn from them.
+
+    Example: An episode has 5 steps, and `info["episode"]["l"]` is 6 because the restart step was
+    counted.
     """
 
     answers_for = on(Situation.ANY, Channel.STATISTICS)
@@ -270,6 +292,9 @@ class EpisodeStatisticsSurviveAMask:
 
     A recorder that does not see the mask starts every row's count again, and reports short
     episodes that never happened.
+
+    Example: Row 1 is reset while row 0 is at step 4. Row 0 ends at step 9, and reports a length of
+    5.
     """
 
     answers_for = on(Feature.SPARING_MASK, Channel.STATISTICS)

@@ -16,6 +16,8 @@ class SameArgumentsSameResult:
 
     Whatever else a step reads, such as a counter on `self` or NumPy's generator, `jit` turns into
     a constant.
+
+    Example: `step` adds noise from `np.random`, so two calls with one state, key and action differ.
     """
 
     @closed(Basis.EXACT)
@@ -29,6 +31,9 @@ class StateIsNotMutated:
 
     Its arrays cannot change, but its dicts can. Outside `jit`, a search or a rollout that keeps
     the old state then holds a part of the new one.
+
+    Example: `step` writes into `state.info`, so the state that the caller kept shows the new step
+    count.
     """
 
     @closed(Basis.EXACT)

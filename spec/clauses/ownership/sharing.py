@@ -30,6 +30,9 @@ class InstancesAreIndependent:
 
     Training and evaluation envs live side by side. State on the class, or a shared buffer with a
     fixed name, mixes them up.
+
+    Example: The pending autoresets are kept on the class, so an ending in the evaluation env
+    restarts a row in training.
     """
 
     @driven(Basis.MODEL)
@@ -92,6 +95,9 @@ class SubEnvMetadataIsNotMutated:
 
     That dict belongs to their class. An autoreset mode that is written there changes what every
     other batch of the same env declares.
+
+    Example: The constructor takes the first sub-env's `metadata` for its own, and writes
+    `autoreset_mode` into it.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -119,6 +125,9 @@ class SubEnvSpacesAreNotMutated:
     """A subject does not write to the spaces of its sub-envs.
 
     Sub-envs clip and sample by their spaces, which are often shared by the whole class.
+
+    Example: A wrapper widens `observation_space.high` in place, and the sub-envs' own bounds change
+    with it.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -139,6 +148,8 @@ class RolloutsStayPut:
     """A later rollout does not change one that was returned before.
 
     If both are written into one buffer, a list of rollouts holds the last one many times.
+
+    Example: The caller keeps one rollout and collects another. The first now equals the second.
     """
 
     @driven(Basis.SINGLE_RUN)

@@ -27,6 +27,8 @@ class ReturnedValuesStayPut:
     """Later calls do not change what an earlier call returned.
 
     A rollout that keeps a list of observations ends up with many views of the last one.
+
+    Example: The caller keeps the rewards of step 1, and after step 2 that array holds the new ones.
     """
 
     answers_for = on(Situation.ANY, Channel.KEPT)
@@ -60,6 +62,9 @@ class WritingToResultsIsHarmless:
     """Once a call has returned, writing to its results or arguments does not change the env.
 
     Callers normalise observations and combine flags in place.
+
+    Example: The caller clears the returned `terminated` in place. The env reads that array at its
+    next step, and skips the autoreset.
     """
 
     answers_for = on(Feature.OVERWRITE)
@@ -83,6 +88,8 @@ class ActionsAreNotMutated:
     """A step leaves the caller's actions as they were.
 
     The caller stores them after the step, beside the log-probabilities of the original ones.
+
+    Example: The step clips the actions in place, and the caller's 1.7 has become 1.
     """
 
     answers_for = on(Situation.ANY, Channel.ACTIONS_GIVEN)
@@ -105,6 +112,8 @@ class ResetArgumentsAreNotMutated:
     """A reset leaves the caller's mask, options and seed list as they were.
 
     If the mask is taken out of the options, passing the same dict again resets every row.
+
+    Example: After `reset(options=options)`, the key `reset_mask` is gone from the caller's dict.
     """
 
     answers_for = on(Situation.ANY, Channel.RESET_ARGUMENTS)
@@ -129,6 +138,9 @@ class FinalObservationSurvivesReuse:
 
     The autoreset overwrites that array with the next episode's start. Some libraries regard the
     reuse as the sub-env's fault, but simulators commonly return a view of their state.
+
+    Example: A sub-env returns its own state array. It is kept as `final_obs` without a copy, and
+    the reset writes the start into it.
     """
 
     answers_for = on(Quirk.REUSES_ARRAYS, Channel.FINAL_OBSERVATION)
@@ -143,6 +155,9 @@ class ObservationsSurviveReuse:
     """Returned observations are not views of an array that the sub-env goes on writing to.
 
     A shortcut for one row, or for one leaf, hands the sub-env's own array to the caller.
+
+    Example: A batch of one row returns `observation[None]`, which changes when the sub-env steps
+    again.
     """
 
     answers_for = on(Quirk.REUSES_ARRAYS, Channel.OBSERVATION, Channel.KEPT, Channel.RAISED)
@@ -157,6 +172,9 @@ class InfosSurviveReuse:
     """Infos are right, and stay so, even if the sub-env refills one dict at every call.
 
     Otherwise the autoreset replaces the final info, and the next step rewrites this one's.
+
+    Example: A sub-env clears its one info dict at each reset, which empties the `final_info` that
+    was just kept.
     """
 
     answers_for = on(Quirk.REUSES_INFO)

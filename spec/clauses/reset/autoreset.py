@@ -51,6 +51,9 @@ class NextStepRestartsRow:
     it and returns its first observation.
 
     That action was chosen for the final observation of the old episode.
+
+    Example: A row ended at the last step. This step resets it and applies the action too, so the
+    first observation is never seen.
     """
 
     answers_for = on(
@@ -68,6 +71,8 @@ class NextStepPaysNothing:
     """With next-step autoreset, the step that restarts a row returns reward 0 for it.
 
     A reward that stays in its buffer is paid twice.
+
+    Example: A row ends with reward 10, and the step that restarts it returns 10 again.
     """
 
     answers_for = on(Situation.AUTORESET, Channel.REWARD)
@@ -98,6 +103,8 @@ class NextStepClearsFlags:
     """With next-step autoreset, the step that restarts a row sets no flag for it.
 
     A flag that stays in its buffer counts as a second episode, of no steps.
+
+    Example: A row is truncated at step 200, and the step that restarts it still says `truncated`.
     """
 
     answers_for = on(Situation.AUTORESET, Channel.FLAGS)
@@ -115,6 +122,9 @@ class SameStepRestartsRow:
     episode's first observation.
 
     The policy chooses the new episode's first action from it.
+
+    Example: A row falls. The step returns an observation that was read before the restart, with the
+    robot still on the floor.
     """
 
     answers_for = on(Situation.RESTARTING, Channel.RESTARTS, Channel.RAISED, Channel.OBSERVATION)
@@ -135,6 +145,9 @@ class SameStepKeepsFinalObservation:
 
     The value of a truncated episode is estimated from it. Taken from the next episode, it is the
     value of a different state.
+
+    Example: `final_obs` is read after the restart, so it equals the new episode's first
+    observation.
     """
 
     answers_for = on(Situation.ANY, Channel.FINAL_OBSERVATION)
@@ -158,6 +171,8 @@ class SameStepKeepsFinalInfo:
     """With same-step autoreset, each row that ends reports the info of its ending step.
 
     That info says whether the episode was a success.
+
+    Example: The ending step's info is `{"success": True}`, and `final_info` holds the reset's info.
     """
 
     answers_for = on(Situation.ANY, Channel.FINAL_INFO)
@@ -171,6 +186,8 @@ class FinalDataOnlyForEndedRows:
     """A row that did not end at this step has no final observation or info.
 
     Loops test for their presence, and would store an old final observation as this step's result.
+
+    Example: Row 1 ended at step 3, and at step 4 its `final_obs` is still marked as present.
     """
 
     answers_for = on(Situation.ANY, Channel.STRAY_FINAL)
@@ -192,6 +209,8 @@ class DisabledNeverRestarts:
     """With autoreset disabled, no row restarts unless the caller resets it.
 
     The caller resets the row as well, or counts its first steps towards the old episode.
+
+    Example: A row reaches its time limit, and is back at its start before the caller has reset it.
     """
 
     answers_for = on(Situation.ENDING_DISABLED, Channel.RESTARTS)
@@ -234,6 +253,9 @@ class DeclaredModeIsReal:
     """The autoreset mode that an instance declares is the one that it follows.
 
     Wrappers and training loops read the declaration to decide which transitions are real.
+
+    Example: The metadata says next-step, and the ending step returns the new episode's first
+    observation.
     """
 
     @driven(Basis.MODEL)
@@ -267,6 +289,9 @@ class DeclaredModeIsNotShared:
     """An instance does not declare its mode in the metadata that all vector envs share.
 
     The next instance, in another mode, would change what this one declares.
+
+    Example: A constructor writes its mode into `VectorEnv.metadata`. Once a same-step env is built,
+    an older next-step one says same-step too.
     """
 
     @driven(Basis.SINGLE_RUN, serves=ON_BATCHES)
@@ -283,6 +308,9 @@ class NothingLeaksIntoNextEpisode:
     """The first step of an episode is an ordinary step, with nothing left over from the last one.
 
     A flag, reward or action that outlives its episode is credited to the next.
+
+    Example: An autoreset clears the position and not the motor's heat, so the next episode's first
+    step differs from that after an explicit reset.
     """
 
     answers_for = on(

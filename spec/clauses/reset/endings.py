@@ -28,6 +28,8 @@ class StepAdvancesEachRowOnce:
     """A step advances each live row exactly once.
 
     A row that is skipped or stepped twice returns a transition that its action did not cause.
+
+    Example: Five rows are split over two workers of two rows each, and row 4 never moves.
     """
 
     answers_for = on(Situation.ANY, Channel.STEPS, Channel.RAISED)
@@ -48,6 +50,8 @@ class EpisodeEndsWhenRowSays:
 
     A learner bootstraps after truncation and not after termination. A flag that is lost, swapped,
     late or invented gives it a wrong target.
+
+    Example: A sub-env reaches its time limit and sets `truncated`. The batch returns `terminated`.
     """
 
     answers_for = on(Situation.ANY, Channel.FLAGS, Channel.RESTARTS)
@@ -76,6 +80,9 @@ class EitherFlagEndsEpisode:
     """Truncation restarts a row just as termination does, and so do both together.
 
     A subject that looks at one flag steps a timed-out row past its end for ever.
+
+    Example: Only `terminated` triggers the autoreset, so a row that is truncated at step 200 goes
+    on to step 201.
     """
 
     answers_for = on(Feature.TRUNCATION, Channel.STEPS, Channel.RESTARTS)
@@ -95,6 +102,8 @@ class BothFlagsArrive:
 
     An episode may reach its goal on its last allowed step. If truncation hides that, the learner
     bootstraps from a terminal state.
+
+    Example: The pole falls on the last allowed step, and the batch returns `truncated` alone.
     """
 
     answers_for = on(Situation.BOTH_FLAGS, Channel.FLAGS)
@@ -106,6 +115,8 @@ class DoneIsTheUnion:
     """`done` is set exactly when `terminated` or `truncated` is.
 
     Code that cuts trajectories reads `done` alone.
+
+    Example: A row is truncated and not terminated, and its `done` is false.
     """
 
     answers_for = on(Situation.ANY, Channel.DONE)
@@ -138,6 +149,9 @@ class EndingStepKeepsReward:
     """The step that ends an episode returns that step's reward.
 
     In many tasks it is the only reward that there is.
+
+    Example: A row earns 10 for reaching its goal. The restart clears its reward, and the step
+    returns 0.
     """
 
     answers_for = on(ENDING, Channel.REWARD)
@@ -158,6 +172,9 @@ class EndingStepReturnsFinalObservation:
     """Unless autoreset is same-step, the step that ends an episode returns its final observation.
 
     The value of a truncated episode is estimated from it.
+
+    Example: Under next-step autoreset, the step that sets `terminated` already shows the new
+    episode's start.
     """
 
     answers_for = (

@@ -21,6 +21,9 @@ class TimeLimitIsATruncation:
     The learner bootstraps from a truncated state, and takes a terminated one to be worth nothing.
     Some tasks do end at their limit, so where every episode has one length, only a limit that the
     subject declares can tell.
+
+    Example: Episodes end at many lengths, none outlasts 500 steps, and all that reach 500 come back
+    as `terminated`.
     """
 
     @closed(Basis.APPEARANCE)
@@ -38,6 +41,9 @@ class FlagsAreNotOneFlagTwice:
     """`terminated` and `truncated` are not one flag given twice.
 
     Otherwise no time limit is bootstrapped from, or every terminal state is.
+
+    Example: `step` returns its `done` array as both flags, so a fall and a time limit look the
+    same.
     """
 
     @closed(Basis.APPEARANCE)
@@ -50,6 +56,9 @@ class TimeOutComesWithDone:
     """A time-out flag beside `done` is set only where `done` is, and does not outlive its step.
 
     The learner adds a value to the reward wherever it is set, so a stale one pays a live row.
+
+    Example: `extras["time_outs"]` is written only when some row ends, so a row that timed out at
+    step 100 is still marked at step 101.
     """
 
     @closed(Basis.SINGLE_RUN)

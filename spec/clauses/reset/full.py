@@ -31,6 +31,8 @@ class FullResetRestartsEveryRow:
 
     A row that is skipped carries its old episode on. A row that is reset twice loses an episode,
     and no longer matches a single env with the same seed.
+
+    Example: After `reset()` on four rows, row 3 is still at step 17 of its old episode.
     """
 
     answers_for = (
@@ -87,6 +89,9 @@ class FullResetCancelsAutoreset:
 
     Otherwise the first step after the reset drops its action and restarts the row again, and the
     learner stores a transition that never happened.
+
+    Example: A row ends, and the caller calls `reset()`. The next step resets the row again, and
+    ignores its action.
     """
 
     answers_for = on(Situation.CANCELLED_BY_RESET, *FIRST_STEP)
@@ -106,6 +111,9 @@ class NothingIsCarriedOver:
 
     A task may carry something from one episode to the next on purpose, such as a curriculum. Its
     episodes are then not draws from one distribution, and whoever evaluates on it should know.
+
+    Example: The terrain gets harder with each success, and stays so after `reset()`. Only
+    `reset(seed=0)` makes it easy again.
     """
 
     @closed(Basis.EXACT)

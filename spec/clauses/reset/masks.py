@@ -64,6 +64,9 @@ class MaskRestartsChosenRows:
     """A masked reset restarts each chosen row once, and returns its first observation.
 
     Otherwise the caller starts a new episode on a row that is still in its old one.
+
+    Example: A reset of row 1 alone puts it at its start and leaves its clock running, so it times
+    out early.
     """
 
     answers_for = on(Situation.CHOSEN, *CALLS, Channel.OBSERVATION)
@@ -85,6 +88,8 @@ class MaskSparesOtherRows:
 
     Otherwise a live episode is cut short with no done flag, and the learner bootstraps across the
     cut.
+
+    Example: A reset of row 1 alone also sets the clocks of rows 0 and 2 to zero.
     """
 
     answers_for = (
@@ -128,6 +133,8 @@ class MaskKeepsLastObservation:
 
     The policy acts on what the reset returns. A zeroed or older observation gives a live row an
     action that was chosen for another state.
+
+    Example: A reset of row 1 alone returns zeros for rows 0 and 2.
     """
 
     answers_for = on(Situation.SPARED, Channel.OBSERVATION)
@@ -173,6 +180,8 @@ class MaskCancelsAutoreset:
     """A masked reset cancels the pending autoreset of the rows that it restarts.
 
     Otherwise such a row is restarted a second time, in place of its first step.
+
+    Example: Row 1 ends, and the caller resets it with a mask. The next step resets it again.
     """
 
     answers_for = on(Situation.CANCELLED_BY_MASK, *FIRST_STEP)
@@ -197,6 +206,9 @@ class MaskKeepsPendingAutoreset:
     """A masked reset leaves the pending autoreset of the rows outside the mask in place.
 
     Otherwise an ended row is stepped past its end.
+
+    Example: Row 0 ends, and the caller resets row 1. The next step drives row 0 on, and does not
+    restart it.
     """
 
     answers_for = on(Situation.AUTORESET_AFTER_SPARED, *CALLS, Channel.OBSERVATION)
@@ -217,6 +229,9 @@ class FullMaskEqualsFullReset:
     """A mask that is set for every row does what a full reset does.
 
     A loop that resets its ended rows passes such a mask whenever they all end together.
+
+    Example: All three rows end together. A reset with the mask `[True, True, True]` restarts none
+    of them.
     """
 
     answers_for = on(Situation.FULL_MASK, *CALLS, Channel.OBSERVATION)
@@ -246,6 +261,9 @@ class EmptyMaskIsAccepted:
     """A mask that is set for no row is accepted, and does nothing.
 
     The plainest loop resets its ended rows after every step, and after most steps there are none.
+
+    Example: A loop passes `terminated | truncated` as its mask after each step, and gets a
+    `ValueError` when no row has ended.
     """
 
     answers_for = on(Situation.EMPTY_MASK, Channel.RAISED)
@@ -265,6 +283,8 @@ class MaskIsHonouredOrRefused:
     """A subject without partial reset refuses a mask, and does not restart every row in silence.
 
     Code that was written for a subject with masks would cut every live episode short.
+
+    Example: The mask `[False, True]` is accepted without a word, and both rows restart.
     """
 
     @driven(Basis.MODEL)

@@ -23,6 +23,8 @@ class OptionsAreAccepted:
     """A subject whose interface takes reset options accepts them.
 
     Code that was written for that interface passes them.
+
+    Example: `reset(options={"level": 3})` raises a `TypeError` on a Gymnasium vector env.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -37,6 +39,8 @@ class OptionsReachResetRows:
     """The options of a reset reach every row that it restarts.
 
     Options choose the task or its difficulty. A row that misses them trains on something else.
+
+    Example: `reset(options={"level": 3})` gives the level to row 0, and no options to the others.
     """
 
     answers_for = on(Situation.ANY, Channel.OPTIONS)
@@ -51,6 +55,8 @@ class OptionsDoNotPersist:
     """Options apply to the reset that was given them, and to no later one.
 
     Otherwise a setting for one episode, such as a fixed start for an evaluation, stays on.
+
+    Example: After one `reset(options={"level": 3})`, every autoreset passes level 3 as well.
     """
 
     answers_for = on(Situation.ANY, Channel.STALE_OPTIONS)

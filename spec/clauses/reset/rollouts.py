@@ -31,6 +31,8 @@ class RolloutIsBatchByTime:
 
     Advantage estimators run along the last dimension. With time first they mix the rows, and when
     there are as many steps as rows nothing raises.
+
+    Example: A rollout of 5 steps on 3 rows has the batch size `[5, 3]`.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -48,6 +50,8 @@ class RolloutStopsAtFirstDone:
     """By default, a rollout ends with the first step on which a row is done, or at its full length.
 
     One step more holds a row that is past its end, and one step fewer loses the ending.
+
+    Example: A row is done at step 3, and `rollout(10)` returns 2 steps, or 4.
     """
 
     @driven(Basis.MODEL)
@@ -75,6 +79,9 @@ class RolloutRunsThroughResets:
     """With `break_when_any_done=False`, a rollout runs its full length and restarts ended rows.
 
     Each step keeps its own results under `"next"`, the final observations among them.
+
+    Example: A row is done at step 3, and `rollout(10, break_when_any_done=False)` goes on stepping
+    its old episode.
     """
 
     @driven(Basis.MODEL)
@@ -94,6 +101,8 @@ class RolloutStepsAreChained:
     was done.
 
     The learner pairs each action with the observation at the root of its step.
+
+    Example: A row is done at step 3, and the root observation of step 4 is the final one.
     """
 
     @driven(Basis.MODEL)

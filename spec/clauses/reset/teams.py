@@ -46,6 +46,9 @@ class StepAndMaybeResetEqualsItsParts:
     """`step_and_maybe_reset` gives what a step, `step_mdp` and a reset of the done rows give.
 
     Collectors use the one and hand-written loops the other, and both must see the same episodes.
+
+    Example: Row 1 ends. A step and a reset by hand start its episode 1, and `step_and_maybe_reset`
+    starts episode 2.
     """
 
     @driven(Basis.MODEL)
@@ -70,6 +73,9 @@ class RestartedRowHasNoFlagSet:
     """In the state that a reset or `step_and_maybe_reset` returns, a restarted row has no flag set.
 
     A loop that resets the done rows of that state would restart them a second time.
+
+    Example: Row 1 ends and is restarted. The next state has its first observation, and `done` is
+    still true.
     """
 
     @driven(Basis.MODEL)
@@ -101,6 +107,9 @@ class TransitionSurvivesLaterResets:
 
     If the two share storage, the final observation in a stored transition turns into the first
     one of the next episode.
+
+    Example: The caller stores a transition and resets the next state. The stored `("next",
+    "observation")` is now a first observation.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -123,6 +132,8 @@ class MasksAreConsumed:
 
     A mask that stays in the state selects the same rows again at the next reset, and ends up in
     the replay buffer on some steps and not on others.
+
+    Example: After a reset of row 1, the returned TensorDict still holds `_reset`.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -149,6 +160,9 @@ class RootMaskOverridesNestedMasks:
 
     A mask that was made from the agents' flags would restart part of a row that goes on, or keep
     part of one that starts again.
+
+    Example: The root `_reset` selects row 0, and `("agents", "_reset")` an agent of row 1. That
+    agent is restarted too.
     """
 
     @driven(Basis.MODEL)
@@ -170,6 +184,9 @@ class NestedMasksRestartTheirPart:
     """Without a root mask, each row that a nested mask selects is reset, and is given the masks.
 
     Only the sub-env can restart one agent and spare the others, and it has to be told which.
+
+    Example: `("agents", "_reset")` selects one agent of row 1. The sub-env is reset without the
+    mask, and restarts all its agents.
     """
 
     @driven(Basis.MODEL)
@@ -189,6 +206,9 @@ class PartialSiblingMasksAreRefused:
 
     A group without a mask could mean all of it or none of it. Either guess is silently wrong for
     some caller.
+
+    Example: The groups `red` and `blue` each have done flags. A reset with a mask for `red` alone
+    is accepted.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -210,6 +230,8 @@ class RootFlagDecidesAlone:
 
     One agent may be out while the game goes on. Restarting its row cuts the others' episodes short
     with no flag to show it.
+
+    Example: One agent is done while the root `done` is false, and its whole row is restarted.
     """
 
     @driven(Basis.MODEL)
@@ -225,6 +247,9 @@ class NestedFlagTriggersReset:
     given the flags as masks.
 
     Otherwise an agent that has ended is stepped on for ever, or takes its team-mates with it.
+
+    Example: The only flag is `("agents", "done")`. It is set for one agent, and the row is never
+    reset.
     """
 
     @driven(Basis.MODEL)
@@ -238,6 +263,9 @@ class NestedResetRenewsOuterEntries:
     """When nested flags restart a row, the entries outside their group are the fresh ones too.
 
     A global state beside the agents' group would still show the end of the last episode.
+
+    Example: All agents of a row end and restart, and the `state` beside their group is still the
+    final one.
     """
 
     @driven(Basis.MODEL)
@@ -255,6 +283,9 @@ class TerminatedAloneEndsEpisode:
 
     Sub-envs may leave `done` to be derived. If nothing derives it, the row is stepped past its end
     for ever.
+
+    Example: A sub-env returns `terminated=True` and no `done`. The batch fills in `done=False`, and
+    steps on.
     """
 
     @driven(Basis.MODEL)

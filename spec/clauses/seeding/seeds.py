@@ -46,6 +46,8 @@ class SeedIsAccepted:
     """A subject whose interface takes a seed accepts one.
 
     Training scripts seed their env first of all, and stop there if that raises.
+
+    Example: `reset(seed=11)` raises a `TypeError` on a Gymnasium vector env.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -68,6 +70,8 @@ class SeedReachesRowsByTheRule:
     """An integer seed reaches each row by the declared rule, such as seed + row.
 
     Otherwise a row cannot be replayed in a single env.
+
+    Example: The rule is seed + row. `reset(seed=10)` seeds three rows with 10, 11 and nothing.
     """
 
     answers_for = on(Situation.ANY, Channel.SEED)
@@ -115,6 +119,9 @@ class SameSeedSameTrace:
     """The same seed gives the same trace, in a new instance or after any other calls.
 
     Evaluation reseeds a used env and expects the same episodes each time.
+
+    Example: Only the first seed is used, so a second `reset(seed=11)` on one instance starts other
+    episodes.
     """
 
     answers_for = on(Situation.FULL_RESET, Channel.SEED)
@@ -153,6 +160,8 @@ class ZeroIsASeed:
     """Seed 0 seeds the rows as any other seed does.
 
     `if seed:` takes it for no seed, and it is the seed that people try first.
+
+    Example: Two runs from `reset(seed=1)` are equal, and two from `reset(seed=0)` are not.
     """
 
     answers_for = on(Feature.SEED_ZERO, Channel.SEED, Channel.RAISED)
@@ -187,6 +196,8 @@ class RowsGetDistinctStreams:
     """One seed gives every row a different stream.
 
     Rows that share a stream repeat each other's episodes, and the batch is smaller than it looks.
+
+    Example: Two workers with two rows each count from seed + worker, so rows 1 and 2 both get 11.
     """
 
     @driven(Basis.MODEL)
@@ -216,6 +227,8 @@ class ListSeedsEachRow:
     """A list of seeds gives each row its own entry.
 
     That is how chosen episodes are replayed.
+
+    Example: `reset(seed=[5, 9, 2])` seeds the rows with 5, 6 and 7.
     """
 
     answers_for = on(Feature.SEED_LIST, Channel.SEED, Channel.RESEED, Channel.RAISED)
@@ -265,6 +278,8 @@ class MaskedResetSeedsByRow:
     """A masked reset gives each chosen row the seed that a full reset would give it.
 
     Seeds that are counted off within the mask put a row on another row's stream.
+
+    Example: A reset of row 2 alone with the seed 10 gives it 10, which is row 0's, and not 12.
     """
 
     answers_for = on(Situation.CHOSEN, Channel.SEED)

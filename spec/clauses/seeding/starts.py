@@ -21,6 +21,8 @@ class EpisodesBeginDifferently:
 
     Otherwise the learner sees as many starts as there are rows. Some libraries keep each row's
     first state on purpose, since drawing another is costly.
+
+    Example: Each row's start is drawn once, and every autoreset puts the row back there.
     """
 
     @closed(Basis.CHANCE)
@@ -34,6 +36,9 @@ class ActionSpacesFollowTheSeed:
     sampling.
 
     A collector draws its random warm-up from them, so two runs with one seed part at once.
+
+    Example: Two batches are seeded with 11, and the actions that are sampled from their sub-envs'
+    spaces differ.
     """
 
     @driven(Basis.EXACT)

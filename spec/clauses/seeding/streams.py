@@ -35,6 +35,9 @@ class AutoresetContinuesTheStream:
 
     With the same seed, every episode is the first one. With the next seed, a row repeats its
     neighbour.
+
+    Example: Each autoreset passes the stored seed, so a row's second episode begins as its first
+    did.
     """
 
     answers_for = on(Situation.ANY, Channel.RESEED)
@@ -60,6 +63,8 @@ class UnseededResetContinuesTheStream:
     """A reset without a seed continues each row's stream.
 
     A remembered seed replays one episode for ever, and a fresh one makes the run unrepeatable.
+
+    Example: After `reset(seed=10)`, a plain `reset()` passes 10 again.
     """
 
     answers_for = on((Situation.FULL_RESET, Situation.CHOSEN), Channel.RESEED)
@@ -84,6 +89,9 @@ class UnseededRowsDiffer:
     """Rows that were never seeded do not share a stream.
 
     A default seed, or copies of one sub-env, make every row play the same episodes.
+
+    Example: The rows are copies of one sub-env with its generator. Without a seed, all begin at the
+    same place.
     """
 
     @driven(Basis.MODEL)
@@ -115,6 +123,9 @@ class GlobalGeneratorsAreLeftAlone:
     """Seeding a subject does not touch the caller's global generators.
 
     Otherwise each evaluation rewinds the learner's exploration and minibatch order.
+
+    Example: `reset(seed=0)` calls `np.random.seed(0)`, so the learner draws the same minibatches
+    after each evaluation.
     """
 
     @driven(Basis.SINGLE_RUN)
@@ -161,6 +172,9 @@ class NoiseFollowsTheSeed:
     Noise from a generator that the seed does not reach makes a run unrepeatable. From outside it
     looks just like a simulator that is nondeterministic by design, which should declare
     `deterministic=false`.
+
+    Example: Sensor noise comes from an unseeded `default_rng()`, so two runs with one seed part at
+    the first step.
     """
 
     @closed(Basis.EXACT)
@@ -179,6 +193,8 @@ class RolloutContinuesTheStream:
     """A rollout does not seed the rows again.
 
     With a remembered seed, every rollout of a training run begins with the same episodes.
+
+    Example: After `set_seed(11)`, two rollouts in a row begin with the same observations.
     """
 
     @driven(Basis.MODEL)
