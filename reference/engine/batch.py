@@ -1,4 +1,4 @@
-"""The engine: runs each command on the rows, wherever they live, and knows what may come next."""
+"""The engine: runs each command on the rows, wherever they live."""
 
 from __future__ import annotations
 
@@ -9,15 +9,13 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, NoReturn
 
-from gymnasium.error import AlreadyPendingCallError, NoAsyncCallError, ResetNeeded
+from gymnasium.error import NoAsyncCallError
 
 from vecspec.reference.engine.commands import CALL, RESET, STEP, Command, for_slices
 from vecspec.reference.engine.crew import BUSY_GRACE
 from vecspec.reference.engine.errors import (
     RowError,
     WaitTimeout,
-    WorkerDied,
-    WorkerTimeout,
     closed_error,
 )
 from vecspec.reference.engine.flight import Flight
@@ -25,16 +23,16 @@ from vecspec.reference.engine.launcher import Launcher
 from vecspec.reference.engine.lockstep import Lockstep
 from vecspec.reference.engine.memory import Buffers, Field, Layout, private_block
 from vecspec.reference.engine.options import Options, checked_constructors
+from vecspec.reference.engine.order import INTERRUPTED, Order
 from vecspec.reference.engine.patience import deadline
 from vecspec.reference.engine.recovery import Recovery
 from vecspec.reference.engine.resources import Resources
-from vecspec.reference.engine.row_ids import checked_count, checked_ids, name_ids
+from vecspec.reference.engine.row_ids import checked_count, checked_ids
 from vecspec.reference.engine.runner import NO_ROW, Runner
 from vecspec.reference.engine.startup import Startup
 from vecspec.reference.engine.turns import Turn
 
 PerRow = Sequence[Sequence[Any]]
-_INTERRUPTED = "the previous call was interrupted, so the rows may be out of step"
 
 
 class Engine:
@@ -58,11 +56,9 @@ class Engine:
         self._launcher = Launcher(constructors, runner_type, options)
         self._recovery = Recovery(self._launcher, options) if self.restarts else None
         self._flight = Flight(resources, self.num_rows, options.call_seconds, self._recovery)
-        self._refusal: Callable[[], Exception] | None = None
-        self._needs_reset: str | None = "reset() has not been called yet"
-        # The kind of split call that awaits its second half, and whether that has timed out.
-        self._pending: str | None = None
-        self._overdue = False
+        self._order = order = Order(self._flight.sent)
+        self.check_open, self.check_ready = order.check_open, order.check_ready
+        self.check_at_rest = order.check_at_rest
         self._returned: list[int] | None = None
         try:
             Startup(resources, self._launcher, options).place(constructors)
@@ -90,7 +86,7 @@ class Engine:
     @property
     def ready(self) -> bool:
         """Whether the rows have been reset, and no error has put them out of step since."""
-        return not (self._refusal or self._needs_reset)
+        return not (self._order.refusal or self._order.needs_reset)
 
     @property
     def direct(self) -> bool:
@@ -100,7 +96,7 @@ class Engine:
     @property
     def pending(self) -> str | None:
         """The kind of split call that has been begun and not waited for."""
-        return self._pending
+        return self._order.pending
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -137,7 +133,7 @@ class Engine:
         own rows, as further arguments after `args`. Rows that were sent finish their step first,
         and their results stay. Without `wait` it only begins, and `wait` must follow.
         """
-        self._check_not_pending(CALL)
+        self._order.check_not_pending(CALL)
         return self._perform(CALL, for_slices(name, args, per_row, self._slices), wait)
 
     def reset(
@@ -154,9 +150,9 @@ class Engine:
         That one also discards the work in flight. Otherwise the `chosen` rows, by default any row,
         must have none.
         """
-        self._check_not_pending(RESET, unless_overdue=every_row)
+        self._order.check_not_pending(RESET, unless_overdue=every_row)
         if not every_row:
-            self._check_idle(RESET, self._flight.sent if chosen is None else chosen)
+            self._order.check_idle(RESET, self._flight.sent if chosen is None else chosen)
         if self.restarts and self._way is self._lockstep:
             self._way, self._slices = self._flight, self._flight.slices_of(range(self.num_rows))
         commands = for_slices(name, args, per_row, self._slices)
@@ -179,29 +175,29 @@ class Engine:
         """As `step`, by the shortest way. For cheap rows, each further call would show."""
         if not wait or self._flight.open:
             return self._perform(STEP, [command] * len(self._slices), wait)
-        self._needs_reset, self._returned = _INTERRUPTED, None
+        self._order.needs_reset, self._returned = INTERRUPTED, None
         try:
             results = self._lockstep.run(command)
         except Exception as error:
             self._note_failure(STEP, error)
             raise
-        if self._refusal:
-            raise self._refusal()
-        self._needs_reset = None
+        if self._order.refusal:
+            raise self._order.refusal()
+        self._order.needs_reset = None
         return results
 
     def wait(self, kind: str, timeout: float | None = None) -> list[Any]:
         """Finish a call of that `kind`. After a `WaitTimeout` it can be waited for again."""
         self.check_open()
-        if self._pending != kind:
+        if self._order.pending != kind:
             raise NoAsyncCallError(f"{kind}_wait() needs a call to {kind}_async() first", kind)
-        until, self._pending = deadline(timeout), None
+        until, self._order.pending = deadline(timeout), None
         try:
             return self._perform(kind, (), True, until)
         except WaitTimeout as error:
             if isinstance(error, RowError):
                 raise
-            self._pending, self._overdue = kind, True
+            self._order.pending, self._order.overdue = kind, True
             raise WaitTimeout(
                 f"{kind}_wait() timed out after {timeout:g} s. The rows go on: wait again, or "
                 "reset() them all"
@@ -209,11 +205,11 @@ class Engine:
 
     def idle_rows(self, env_id: Any) -> list[int]:
         """Check the ids for a `send`, before writing their inputs. None: those last returned."""
-        self._check_not_pending("send")
+        self._order.check_not_pending("send")
         if env_id is None:
             env_id = range(self.num_rows) if self._returned is None else self._returned
         rows = checked_ids(env_id, self.num_rows)
-        self._check_idle("send", rows)
+        self._order.check_idle("send", rows)
         return rows
 
     def send(
@@ -236,7 +232,7 @@ class Engine:
         self, batch_size: int | None = None, timeout: float | None = None, env_id: Any = None
     ) -> dict[int, Any]:
         """The results of the first rows to be ready, in row order, or of `env_id` in its order."""
-        self._check_not_pending("recv")
+        self._order.check_not_pending("recv")
         flight = self._flight
         wanted = None if env_id is None else checked_ids(env_id, self.num_rows)
         count, until = checked_count(batch_size, wanted, flight.sent), deadline(timeout)
@@ -262,9 +258,9 @@ class Engine:
     def drain(self) -> None:
         """Discard a split call and the rows in flight. If any advanced, a reset must follow."""
         self.check_open()
-        self._pending = None
+        self._order.pending = None
         if self._flight.sent:
-            self._needs_reset = "the rows in flight were discarded"
+            self._order.needs_reset = "the rows in flight were discarded"
         try:
             self._flight.discard()
             if not self._flight.open:
@@ -275,8 +271,8 @@ class Engine:
 
     def settle_beside(self, chosen: Iterable[int]) -> None:
         """Let the rows in flight finish their step, so that a reset of others may write inputs."""
-        self._check_not_pending(RESET)
-        self._check_idle(RESET, chosen)
+        self._order.check_not_pending(RESET)
+        self._order.check_idle(RESET, chosen)
         try:
             self._flight.settle()
         except Exception as error:
@@ -306,30 +302,14 @@ class Engine:
 
     def require_reset(self, reason: str) -> None:
         """Refuse to step until every row has been reset."""
-        self._needs_reset = reason
-
-    def check_open(self) -> None:
-        """Raise if the rows can no longer be reached."""
-        if self._refusal:
-            raise self._refusal()
-
-    def check_at_rest(self, call: str) -> None:
-        """Raise if a result is owed to the caller."""
-        self._check_not_pending(call)
-        self._check_not_sent(call, self._flight.sent)
-
-    def check_ready(self) -> None:
-        """Raise unless the rows can be stepped. Call it before writing to the input buffers."""
-        if self._needs_reset or self._refusal or self._pending or self._flight.sent:
-            self._check_not_pending(STEP)
-            self._check_idle(STEP, self._flight.sent)
+        self._order.needs_reset = reason
 
     def close(self, grace: float = BUSY_GRACE) -> None:
         """Close every row and free everything. Rows that are busy after `grace` are interrupted.
 
         It may be repeated, and called during another call, which then raises.
         """
-        self._refusal, crew = closed_error, self._resources.crew
+        self._order.refusal, crew = closed_error, self._resources.crew
         crew.closing = True
         with self.turn.lock:
             if not self._finalizer.detach():
@@ -347,24 +327,6 @@ class Engine:
         """Close after a failure, which matters more than any error in closing."""
         with suppress(RowError):
             self.close()
-
-    def _check_not_pending(self, call: str, *, unless_overdue: bool = False) -> None:
-        self.check_open()
-        if (kind := self._pending) and not (unless_overdue and self._overdue):
-            raise AlreadyPendingCallError(
-                f"cannot {call} while {kind}_async() is pending. Call {kind}_wait() first", kind
-            )
-
-    def _check_idle(self, call: str, rows: Iterable[int]) -> None:
-        if self._needs_reset:
-            raise ResetNeeded(f"{self._needs_reset}. Call reset() for every row first")
-        self._check_not_sent(call, rows)
-
-    def _check_not_sent(self, call: str, rows: Iterable[int]) -> None:
-        if busy := [row for row in rows if row in self._flight.sent]:
-            raise AlreadyPendingCallError(
-                f"cannot {call} with {name_ids(busy)} in flight. Call recv() first", STEP
-            )
 
     def _prepare(self, name: str, local: tuple[Any, ...], remote: tuple[Any, ...]) -> list[Any]:
         lockstep = self._lockstep
@@ -394,28 +356,18 @@ class Engine:
             if self._flight.open != (way is self._flight):
                 (self._flight.land if self._flight.open else self._take_off)()
             if kind != CALL:
-                self._needs_reset, self._returned = _INTERRUPTED, None
+                self._order.needs_reset, self._returned = INTERRUPTED, None
             results = way.exchange(kind, commands, until if wait else None)
         except Exception as error:
             if type(error) is not WaitTimeout:
                 self._note_failure(kind, error)
             raise
-        if self._refusal:
-            raise self._refusal()
+        self.check_open()
         if not wait:
-            self._pending, self._overdue = kind, False
+            self._order.pending, self._order.overdue = kind, False
         elif kind != CALL:
-            self._needs_reset = None
+            self._order.needs_reset = None
         return results
 
     def _note_failure(self, kind: str, error: Exception) -> None:
-        """Decide what may follow an error."""
-        if self._refusal:  # closed meanwhile, which is the cause
-            raise self._refusal() from None
-        cause = str(error).partition("\n")[0]
-        lost = isinstance(error, WorkerDied | WorkerTimeout) and not isinstance(error, RowError)
-        if lost or self._lockstep.broken or self._flight.broken:
-            refusal = type(error) if lost else RuntimeError
-            self._refusal = lambda: refusal(f"the env cannot be used any more: {cause}")
-        elif kind != CALL:
-            self._needs_reset = f"the rows may be out of step after an earlier error ({cause})"
+        self._order.note_failure(kind, error, broken=self._lockstep.broken or self._flight.broken)
