@@ -8,9 +8,10 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-# Below this many light rows to a process, signalling costs about what the split saves. A batch of
-# this many is split all the same: that loses microseconds, and wins half if its steps are slow.
+# Below this many light rows to a process, signalling costs about what the split saves.
 _LIGHT_ROWS_PER_SLICE = 4
+# So many processes are used all the same: that loses microseconds, and wins if the steps are slow.
+_FEWEST_SLICES = 3
 _HEAVY_CONSTRUCTOR_SECONDS = 0.003
 _LIGHT_IMPORT_SECONDS = 0.05
 
@@ -49,21 +50,20 @@ def _quotas(root: Path) -> list[float]:
     return quotas
 
 
-def looks_heavy(env: object, num_rows: int, constructor_seconds: float, *, imported: bool) -> bool:
+def looks_heavy(env: object, constructor_seconds: float, *, imported: bool) -> bool:
     """Guess whether one row is worth a process. Stepping it to find out would change it.
 
-    `imported` says that the constructor's time includes imports. Envs from `gymnasium.make` count
-    from four rows up, where even CartPole in its wrappers about breaks even.
+    `imported` says that the constructor's time includes imports. Envs from `gymnasium.make` count,
+    since even CartPole in its wrappers about breaks even.
     """
     allowed = _HEAVY_CONSTRUCTOR_SECONDS + (_LIGHT_IMPORT_SECONDS if imported else 0)
-    registered = bool(getattr(env, "spec", None))
-    return constructor_seconds > allowed or (registered and num_rows >= _LIGHT_ROWS_PER_SLICE)
+    return constructor_seconds > allowed or bool(getattr(env, "spec", None))
 
 
 def count_slices(num_rows: int, cores: int, *, heavy: bool) -> int:
     """Choose how many processes share the rows."""
-    full = num_rows // _LIGHT_ROWS_PER_SLICE
-    most = min(cores, num_rows if heavy else max(full, 2 if full else 1))
+    light = max(num_rows // _LIGHT_ROWS_PER_SLICE, _FEWEST_SLICES)
+    most = min(cores, num_rows, num_rows if heavy else light)
     # The largest slice sets the pace, so use no more processes than that size needs.
     return math.ceil(num_rows / math.ceil(num_rows / most))
 

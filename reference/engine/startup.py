@@ -54,7 +54,7 @@ class Startup:
         began, modules = thread_time(), len(sys.modules)
         self._construct(env_fns[:1])
         seconds, imported = thread_time() - began, len(sys.modules) > modules
-        heavy = looks_heavy(local.envs[0], count, seconds, imported=imported)
+        heavy = looks_heavy(local.envs[0], seconds, imported=imported)
         cores = usable_cores() if os.name == "posix" else 1
         cores = min(cores, 1 + (self._options.max_workers or cores))
         own, *others = split(count, count_slices(count, cores, heavy=heavy))

@@ -146,10 +146,10 @@ def test_with_auto_the_caller_steps_the_first_slice(two_cores):
         assert env.envs[0].row == 0
 
 
-def test_with_auto_a_few_light_rows_start_no_worker(two_cores, monkeypatch):
+def test_with_auto_two_rows_that_are_quick_to_build_get_two_cores(two_cores, monkeypatch):
     monkeypatch.setattr(placement, "_HEAVY_CONSTRUCTOR_SECONDS", 60)
-    with auto(counters(5, 5, 5)) as env:
-        assert env.num_workers == 0
+    with auto(counters(5, 5), context="fork") as env:
+        assert len(set(env.call("pid"))) == 2
 
 
 class Unloadable:
@@ -175,8 +175,11 @@ def test_with_auto_constructors_that_fail_only_in_a_worker_stay_in_the_caller(tw
     [
         (1, 8, True, 1),
         (2, 8, True, 2),
-        (3, 8, False, 1),
+        (1, 8, False, 1),
+        (3, 8, False, 3),
+        (3, 2, False, 2),
         (4, 8, False, 2),
+        (32, 64, False, 8),
         (16, 64, False, 4),
         (16, 7, True, 6),
     ],
@@ -185,12 +188,11 @@ def test_no_more_processes_are_used_than_can_help(rows, cores, heavy, slices):
     assert placement.count_slices(rows, cores, heavy=heavy) == slices
 
 
-def test_a_row_looks_heavy_by_its_constructor_or_as_one_of_several_registered_envs():
+def test_a_row_looks_heavy_by_its_constructor_or_as_a_registered_env():
     plain, registered = Counter(), gymnasium.make("CartPole-v1")
-    assert placement.looks_heavy(plain, 2, 0.01, imported=False)
-    assert not placement.looks_heavy(plain, 4, 0.01, imported=True)
-    assert not placement.looks_heavy(registered, 3, 0, imported=False)
-    assert placement.looks_heavy(registered, 4, 0, imported=False)
+    assert placement.looks_heavy(plain, 0.01, imported=False)
+    assert not placement.looks_heavy(plain, 0.01, imported=True)
+    assert placement.looks_heavy(registered, 0, imported=False)
 
 
 @pytest.mark.parametrize(
