@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from vecspec.reference.batched.transformed_env import TransformedEnv as TransformedEnv
     from vecspec.reference.batched.transforms import ObservationMap as ObservationMap
     from vecspec.reference.batched.transforms import StepCounter as StepCounter
+    from vecspec.reference.engine.compiled import row_loop as row_loop
     from vecspec.reference.engine.errors import RowError as RowError
     from vecspec.reference.engine.errors import WorkerDied as WorkerDied
     from vecspec.reference.engine.errors import WorkerTimeout as WorkerTimeout
@@ -38,6 +39,7 @@ _MODULES = {
     "WorkerDied": "engine.errors",
     "WorkerTimeout": "engine.errors",
     "env_loop": "loops.actor_critic",
+    "row_loop": "engine.compiled",
     "split_trajectories": "loops.trajectories",
 }
 __all__ = [*_MODULES]

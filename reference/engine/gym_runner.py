@@ -13,8 +13,16 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from vecspec.reference.engine import compiled
 from vecspec.reference.engine.infos import Packed, pack, snapshot
-from vecspec.reference.engine.leaves import ArrayLeaf, Node, as_numbers, conform, parse
+from vecspec.reference.engine.leaves import (
+    PLAIN_REWARDS,
+    ArrayLeaf,
+    Node,
+    as_numbers,
+    conform,
+    parse,
+)
 from vecspec.reference.engine.runner import Runner
 from vecspec.reference.engine.trees import Objects, RowWriter, Tree, slice_reader
 
@@ -24,8 +32,9 @@ Extras = tuple[Packed, Packed, Objects] | None
 # Of a rebuilt row whose new episode has not begun: whether its failure is still to be reported,
 # and what its reset returned.
 Loss = tuple[bool, tuple[Any, Any]] | None
+# The observation, reward and info that a step is to return for a row.
+Outcome = tuple[Any, Any, Any]
 _FAILED_INFO = {"row_failed": True}
-_NUMBERS = frozenset([float, int, np.float64, np.float32, np.int64])
 
 
 class Autoreset(enum.IntEnum):
@@ -95,6 +104,7 @@ class GymRunner(Runner):
         # What the reset of a rebuilt row returned, until a step delivers it.
         self._first: dict[int, tuple[Any, Any]] = {}
         self._plan, self._keep_infos = plan, plan.keep_infos
+        self._loop = compiled.loop.step_rows if plan.actions.compiled else GymRunner._step_rows
         self._final_rewards: Any = buffers["final_reward"].data
         self._view_rows()
         self._write, self._write_final = (
@@ -165,43 +175,65 @@ class GymRunner(Runner):
             self._action_objects.clear()
             for objects in action_objects:
                 self._action_objects.update(objects)
-        cursor, pending, every_info = self.cursor, self._pending, self._has_numeric_infos
         if self._flagged:
             self._terminated[:] = self._truncated[:] = self._no_flags
             self._flagged.difference_update(self.rows)
         infos: dict[int, Any] = {}
         final_infos: dict[int, Any] = {}
-        rewards = []
-        for row, env, write, action in zip(  # noqa: B905
-            self.rows, self.envs, self._write, self._read_actions()
-        ):
-            cursor[0] = row
-            if pending and row in pending:
-                pending.remove(row)
-                first = self._first.pop(row) if row in self._first else _pair(env.reset())
-                (observation, info), reward = first, 0.0
-            else:
-                observation, reward, terminated, truncated, info = env.step(action)
-                if type(reward) not in _NUMBERS:
-                    reward = float(as_numbers(reward, (), "reward"))
-                if (terminated is not False or truncated is not False) and self._ended(
-                    row, terminated, truncated
-                ):
-                    if autoreset == _SAME_STEP:
-                        self._write_final[row - self.rows.start](observation)
-                        self._note(final_infos, "final_info", row, info)
-                        self._final_rewards[row] = float(reward)
-                        observation, info = _pair(env.reset())
-                    elif autoreset == _NEXT_STEP:
-                        pending.add(row)
-            write(observation)
-            rewards.append(reward)
-            if info or every_info:
-                self._note(infos, "info", row, info)
-        self._store_rewards(*rewards)
+        self._store_rewards(*self._loop(self, autoreset, self._read_actions(), infos, final_infos))
         if infos or final_infos or self._objects:
             return self._extras(infos, final_infos, packed)
         return None
+
+    def _step_rows(
+        self, autoreset: int, actions: Any, infos: dict[int, Any], final_infos: dict[int, Any], /
+    ) -> list[Any]:
+        """The row loop, which returns the rewards. `_row_loop.c` has its twin."""
+        cursor, pending, every_info = self.cursor, self._pending, self._has_numeric_infos
+        rewards = []
+        for row, env, write, action in zip(self.rows, self.envs, self._write, actions):  # noqa: B905
+            cursor[0] = row
+            if pending and row in pending:
+                observation, reward, info = self._begin_episode(row, env)
+            else:
+                observation, reward, terminated, truncated, info = env.step(action)
+                if not (terminated is truncated is False and type(reward) in PLAIN_REWARDS):
+                    result = observation, reward, terminated, truncated, info
+                    observation, reward, info = self._conclude(
+                        row, env, result, autoreset, final_infos
+                    )
+            write(observation)
+            rewards.append(reward)
+            if every_info or info:
+                self._note(infos, "info", row, info)
+        return rewards
+
+    def _begin_episode(self, row: int, env: Any) -> Outcome:
+        self._pending.remove(row)
+        observation, info = self._first.pop(row) if row in self._first else _pair(env.reset())
+        return observation, 0.0, info
+
+    def _conclude(
+        self, row: int, env: Any, result: Any, autoreset: int, final_infos: dict[int, Any]
+    ) -> Outcome:
+        """Check what a row's step returned, and act on an ending."""
+        observation, reward, terminated, truncated, info = result
+        if type(reward) not in PLAIN_REWARDS:
+            reward = float(as_numbers(reward, (), "reward"))
+        if not type(terminated) is type(truncated) is bool:
+            terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")
+        if terminated or truncated:
+            index = row - self.rows.start
+            self._flagged.add(row)
+            self._terminated[index], self._truncated[index] = terminated, truncated
+            if autoreset == _SAME_STEP:
+                self._write_final[index](observation)
+                self._note(final_infos, "final_info", row, info)
+                self._final_rewards[row] = float(reward)
+                observation, info = _pair(env.reset())
+            elif autoreset == _NEXT_STEP:
+                self._pending.add(row)
+        return observation, reward, info
 
     def _report_loss(self, autoreset: int, packed: bool) -> Extras:
         """The step of a single row that was rebuilt. The caller adds its last good observation."""
@@ -267,15 +299,6 @@ class GymRunner(Runner):
         for write, observation in zip(self._write, observations, strict=True):
             write(observation)
         return self._extras({}, {}, True)
-
-    def _ended(self, row: int, terminated: Any, truncated: Any) -> bool:
-        terminated, truncated = _flag(terminated, "terminated"), _flag(truncated, "truncated")
-        if not (terminated or truncated):
-            return False
-        self._flagged.add(row)
-        self._terminated[row - self.rows.start] = terminated
-        self._truncated[row - self.rows.start] = truncated
-        return True
 
     def _note(self, infos: dict[int, Any], name: str, row: int, info: Any) -> None:
         """Take a row's info now, since the row may reuse the dict and what is in it."""

@@ -30,16 +30,16 @@ _NUMBER_CODES: dict[type, str] = {
     **{kind: np.dtype(kind).char for kind in (bool, int, float)},
 }
 _RECORD_CODES = {kind: code for kind, code in _NUMBER_CODES.items() if code not in "FD"}
-_IMMUTABLE = frozenset([*_NUMBER_CODES, str, bytes, type(None)])
+IMMUTABLE = frozenset([*_NUMBER_CODES, str, bytes, type(None)])
 
 
 def snapshot(value: Any) -> Any:
     """Copy `value`, so that its owner can go on changing it."""
     kind = type(value)
-    if kind in _IMMUTABLE:
+    if kind in IMMUTABLE:
         return value
     if kind is dict:
-        if _IMMUTABLE.issuperset(map(type, value.values())):
+        if IMMUTABLE.issuperset(map(type, value.values())):
             return value.copy()
         return {key: snapshot(item) for key, item in value.items()}
     if kind is np.ndarray and not value.dtype.hasobject:

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 Path = tuple[Any, ...]
 ARRAY_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+# The types of reward that need no check.
+PLAIN_REWARDS = frozenset([float, int, np.float64, np.float32, np.int64])
 
 
 @dataclass(frozen=True)

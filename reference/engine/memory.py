@@ -68,7 +68,9 @@ class Buffers:
     def __getitem__(self, name: Hashable) -> NDArray[Any]:
         """Make a view of one field. Keep it, rather than ask again at every step."""
         field, start = self.layout.fields[name], self.layout.offsets[name]
-        return self.bytes[start : start + field.nbytes].view(field.dtype).reshape(field.shape)
+        # An unpickled dtype is a copy, and NumPy's quick paths know only its own object.
+        dtype = field.dtype.type if field.dtype.isnative else field.dtype
+        return self.bytes[start : start + field.nbytes].view(dtype).reshape(field.shape)
 
 
 class SharedFile:

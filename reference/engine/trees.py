@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vecspec.reference.engine import compiled
 from vecspec.reference.engine.infos import snapshot
 from vecspec.reference.engine.leaves import (
     ArrayLeaf,
@@ -26,6 +27,7 @@ from vecspec.reference.engine.leaves import (
     leaves,
 )
 from vecspec.reference.engine.memory import Buffers, Field
+from vecspec.reference.engine.pages import copier
 
 # The values of object leaves, by the name of their tree, their row and their path.
 Objects = dict[tuple[str, int, Path], Any]
@@ -47,17 +49,20 @@ class Tree:
     """One nested value for each row: a single group if the rows are alike, else a group a row.
 
     If it `keeps_ints`, a Discrete value that was a Python int is read back from its row as one.
+    If it is `compiled`, the compiled row loop moves its usual values.
     """
 
     name: str
     groups: tuple[Group, ...]
     keeps_ints: bool = False
+    compiled: bool = False
 
     @classmethod
     def of(cls, name: str, nodes: Sequence[Node]) -> Tree:
-        if all(node == nodes[0] for node in nodes):
-            return cls(name, (Group(range(len(nodes)), nodes[0]),))
-        return cls(name, tuple(Group(range(i, i + 1), node) for i, node in enumerate(nodes)))
+        groups = [Group(range(len(nodes)), nodes[0])]
+        if any(node != nodes[0] for node in nodes):
+            groups = [Group(range(row, row + 1), node) for row, node in enumerate(nodes)]
+        return cls(name, tuple(groups), compiled=compiled.row_loop() == "compiled")
 
     @property
     def alike(self) -> bool:
@@ -100,15 +105,44 @@ class Tree:
         return buffers[self.field_name(group, leaf), int][row - group.rows.start, ...]
 
 
+def plan_of(node: Node, of_leaf: Callable[[Leaf], object]) -> object:
+    """A node as the compiled loop walks it: a dict for a Dict, and a list for a Tuple."""
+    if not isinstance(node, Branch):
+        return of_leaf(node)
+    plans = {key: plan_of(child, of_leaf) for key, child in node.children.items()}
+    return list(plans.values()) if node.is_tuple else plans
+
+
+def leaf_place(view: NDArray[Any], mark: NDArray[Any] | None = None) -> object:
+    """Where the compiled loop stores a leaf, and which values it may store there."""
+    scalar_type = view.dtype.type if view.dtype.isnative and not view.ndim else None
+    takes_int = scalar_type is np.int64
+    return view.data, view.dtype, scalar_type, takes_int, None if mark is None else mark.data
+
+
 class RowWriter:
     """Makes the function that checks one row's value and stores it. Errors call it `root`."""
 
     def __init__(self, tree: Tree, buffers: Buffers, row: int, objects: Objects, root: str) -> None:
         self._tree, self._buffers, self._row = tree, buffers, row
         self._objects, self._root = objects, root
+        self._in_python: Write | None = None
 
     def build(self) -> Write:
-        return self._of(self._tree.group_of(self._row).node)
+        tree, buffers, row = self._tree, self._buffers, self._row
+        node = tree.group_of(row).node
+        if not tree.compiled or any(isinstance(leaf, ObjectLeaf) for leaf in leaves(node)):
+            return self._of(node)
+
+        def place(leaf: Any) -> object:
+            return leaf_place(tree.row_view(buffers, row, leaf), tree.int_mark(buffers, row, leaf))
+
+        return partial(compiled.loop.store, plan_of(node, place), self._write_unusual)
+
+    def _write_unusual(self, value: Any) -> None:
+        if self._in_python is None:
+            self._in_python = self._of(self._tree.group_of(self._row).node)
+        self._in_python(value)
 
     def _of(self, node: Node) -> Write:
         if isinstance(node, Branch):
@@ -234,7 +268,7 @@ def batch_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[],
 
     def reader(leaf: Leaf) -> Callable[[], Any]:
         if isinstance(leaf, ArrayLeaf):
-            return tree.view(buffers, group.rows, leaf).copy
+            return copier(tree.view(buffers, group.rows, leaf))
         return lambda: tuple([snapshot(objects[tree.name, row, leaf.path]) for row in group.rows])
 
     return assembler(group.node, reader)
@@ -280,6 +314,9 @@ def slice_reader(tree: Tree, buffers: Buffers, rows: range, objects: Objects) ->
         return lambda: from_objects() if objects and key in objects else copy()
 
     def branch_splitter(branch: Branch, rows: range) -> Callable[[], Any]:
+        if tree.compiled:
+            plan = plan_of(branch, lambda leaf: splitter(leaf, rows))
+            return partial(compiled.loop.split, plan, len(rows))
         children = [(key, splitter(child, rows)) for key, child in branch.children.items()]
 
         def dicts() -> list[dict[Any, Any]]:

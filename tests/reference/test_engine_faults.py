@@ -18,6 +18,7 @@ from gymnasium import spaces
 
 from support import engine_rows
 from support.engine_faces import GymFace, TensorDictFace, both_faces
+from support.engine_loops import both_loops
 from support.engine_rows import Scripted, counters, faulty
 from vecspec.reference import RowError, WorkerDied, WorkerTimeout
 from vecspec.reference.engine import mailbox
@@ -51,6 +52,7 @@ def test_a_constructors_error_arrives_with_its_row_and_traceback(face):
 
 
 @both_faces
+@both_loops
 def test_an_error_in_reset_or_step_arrives_and_a_reset_recovers(face):
     with closing(face(faulty("reset", engine_rows.raise_unpicklable), num_workers=2)) as env:
         for call in (env.reset, env.step):
@@ -72,6 +74,7 @@ def test_an_error_in_reset_or_step_arrives_and_a_reset_recovers(face):
         (TensorDictFace, partial(signal.raise_signal, signal.SIGKILL), "SIGKILL"),
     ],
 )
+@both_loops
 def test_a_dead_worker_is_reported_even_while_another_hangs(face, fault, how):
     env_fns = faulty("step", fault)
     env_fns[0] = partial(engine_rows.Faulty, 0, "step", engine_rows.hang)
@@ -93,6 +96,7 @@ def test_a_row_that_hangs_is_ended_at_the_deadline(face):
 
 
 @both_faces
+@both_loops
 def test_misuse_advances_no_row_and_wrong_results_are_named(face):
     space = spaces.Box(0, 9, (2,), np.int64)
     with closing(face([partial(Scripted, space)] * 2)) as env:

@@ -15,6 +15,7 @@ from gymnasium.vector import SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
 from support.checks import ROOT
+from support.engine_loops import both_loops
 from support.engine_rows import Counter, Echo, Scripted, counters
 from vecspec.reference import GymVectorEnv, RowError
 
@@ -93,6 +94,7 @@ def test_gymnasiums_vector_wrappers_work():
 
 
 @anywhere
+@both_loops
 def test_every_space_crosses_intact_in_both_directions(num_workers):
     env_fns = [lambda: Echo(every_space())] * 3
     with GymVectorEnv(env_fns, num_workers=num_workers, autoreset_mode="same_step") as env:
@@ -110,6 +112,7 @@ def test_every_space_crosses_intact_in_both_directions(num_workers):
 
 @anywhere
 @unlike
+@both_loops
 def test_rows_that_differ_in_structure_come_as_a_tuple_of_rows(num_workers):
     singles = [spaces.Box(0, 1, (2,)), spaces.Dict(a=spaces.Discrete(3), b=spaces.Text(3))]
     with GymVectorEnv([partial(Echo, space) for space in singles], num_workers=num_workers) as env:
@@ -131,6 +134,7 @@ def test_rows_that_differ_only_in_bounds_stay_arrays_and_keep_their_bounds():
 
 
 @anywhere
+@both_loops
 def test_reused_arrays_and_infos_are_taken_before_the_autoreset(num_workers):
     with GymVectorEnv(counters(1, 2), num_workers=num_workers, autoreset_mode="SameStep") as env:
         env.reset()
@@ -147,6 +151,7 @@ def test_reused_arrays_and_infos_are_taken_before_the_autoreset(num_workers):
 
 
 @needs_modes
+@both_loops
 def test_a_discrete_final_observation_has_the_type_that_the_row_gave_it():
     space = spaces.Tuple([spaces.Discrete(3)] * 2)
     env_fns = [partial(Scripted, space, observation=(1, np.int64(2)), terminated=True)]
@@ -159,6 +164,7 @@ def test_a_discrete_final_observation_has_the_type_that_the_row_gave_it():
 
 
 @pytest.mark.filterwarnings("ignore:.*selects no row")
+@both_loops
 def test_a_masked_reset_spares_the_other_rows_and_their_pending_autoreset():
     with local(counters(1, 1, 5)) as env:
         env.reset()
@@ -190,6 +196,7 @@ def test_a_masked_reset_spares_the_other_rows_and_their_pending_autoreset():
         ([np.array([1, 2]), np.array([1])], object),
     ],
 )
+@both_loops
 def test_infos_keep_their_values_when_rows_disagree_on_the_type(values, dtype):
     infos = [{"k": value} for value in values] + [{}]
     with local([partial(Scripted, info=info) for info in infos]) as env:
@@ -216,6 +223,7 @@ def test_infos_of_different_workers_are_merged_without_loss():
     "observation",
     [[1, 2], (1, 2), array.array("h", [1, 2]), np.array([1, 0, 2], ">i2")[::2], np.arange(1, 3)],
 )
+@both_loops
 def test_a_leaf_only_has_to_convert_exactly(observation):
     space = spaces.Box(0, 9, (2,), np.int16)
     with local([partial(Scripted, space, observation=observation)]) as env:
@@ -223,6 +231,7 @@ def test_a_leaf_only_has_to_convert_exactly(observation):
         assert_same(env.step([0])[0], np.array([[1, 2]], np.int16))
 
 
+@both_loops
 def test_rounding_float64_to_a_float32_space_is_not_silent():
     with local([partial(Scripted, spaces.Box(0, 1, (1,)), observation=np.array([0.1]))]) as env:
         env.reset()
@@ -246,6 +255,7 @@ def test_rounding_float64_to_a_float32_space_is_not_silent():
         ({"info": [1]}, "info must be a dict"),
     ],
 )
+@both_loops
 def test_a_wrong_result_is_an_error_that_names_the_row_and_the_leaf(results, message):
     space = spaces.Dict(arm=spaces.Box(0, 9, (2,), np.int8))
     with local([partial(Scripted, space), partial(Scripted, space, **results)]) as env:
@@ -269,6 +279,7 @@ def test_a_wrong_result_is_an_error_that_names_the_row_and_the_leaf(results, mes
         (lambda env: env.set_attr("length", [1]), "1 values"),
     ],
 )
+@both_loops
 def test_bad_input_is_refused_and_no_row_advances(call, message):
     with local(counters(5, 5)) as env:
         env.reset()
