@@ -127,14 +127,18 @@ def typecheck(session: nox.Session) -> None:
 @nox.session(reuse_venv=False)
 @nox.parametrize("source", ["wheel", "git"])
 def packaging(session: nox.Session, source: str) -> None:
-    """Install the last commit without torch, and run a check outside the checkout."""
+    """Install the last commit without torch (from git: or a compiler), and run a check."""
     folder = Path(session.create_tmp()).absolute()
     requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", str(folder), requirement)
         requirement = str(next(folder.glob("vecspec-*.whl")))
+    else:
+        session.env["CC"] = "no-such-compiler"
     install(session, requirement)
     session.chdir(folder)
+    loop = "compiled" if source == "wheel" and shutil.which("cc") else "python"
+    session.run("python", "-c", f"import vecspec.reference as r; assert r.row_loop() == {loop!r}")
     session.run("python", "-c", "import importlib.util as u; assert not u.find_spec('torch')")
     known = f"--known-failures={ROOT / 'ecosystem' / 'gymnasium' / 'known-failures.txt'}"
     target = "gymnasium-sync/same-step"
@@ -145,6 +149,9 @@ def packaging(session: nox.Session, source: str) -> None:
 def benchmarks(session: nox.Session) -> None:
     """Measure the reference beside its peers."""
     install(session, "-e", ".[torchrl,sb3,envpool,ale]", "mujoco", "imageio", "matplotlib")
+    # PufferLib pins a NumPy and a Gymnasium that are too old for the others, and runs on theirs.
+    install(session, "gym", "pettingzoo")
+    install(session, "--no-deps", "pufferlib", pins="constraints/pufferlib.txt")
     session.run("python", "benchmarks/run.py", *session.posargs)
     if not session.posargs:
         session.run("python", "benchmarks/check_time.py")

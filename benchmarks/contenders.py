@@ -6,16 +6,17 @@ have it. Every contender is handed ready-made actions in its own format.
 
 from __future__ import annotations
 
-import multiprocessing
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import cycle
-from multiprocessing.connection import Connection
 from typing import Any
 
 import gymnasium
 from gymnasium.vector.utils import iterate
 
+from apart import Build
 from timing import Trial, repeating
 from vecspec import reference
 from vecspec.reference.engine.placement import split, usable_cores
@@ -25,11 +26,16 @@ from workloads import Workload
 Contender = Callable[[Workload, int, ExitStack], Trial]
 
 
-def gym_trial(env: Any, workload: Workload, rows: int, stack: ExitStack) -> Trial:
+def _gym_trial(env: Any, workload: Workload, rows: int, stack: ExitStack) -> Trial:
     stack.callback(env.close)
     env.reset(seed=0)
-    actions = cycle(workload.actions(rows)[1])
-    return repeating(lambda: env.step(next(actions)), rows)
+    actions, result = cycle(workload.actions(rows)[1]), None
+
+    def step() -> None:
+        nonlocal result  # As in a training loop, a result lives until the next has come.
+        result = env.step(next(actions))
+
+    return repeating(step, rows)
 
 
 def gym_vector_env(
@@ -38,30 +44,45 @@ def gym_vector_env(
     env = reference.GymVectorEnv(
         [workload.make] * rows, autoreset_mode="SameStep", num_workers=num_workers
     )
-    return gym_trial(env, workload, rows, stack)
+    return _gym_trial(env, workload, rows, stack)
 
 
-def _gymnasium(name: str) -> Contender:
-    def build(workload: Workload, rows: int, stack: ExitStack) -> Trial:
-        kind = getattr(gymnasium.vector, name)
-        env = kind([workload.make] * rows, copy=False, autoreset_mode="SameStep")
-        return gym_trial(env, workload, rows, stack)
-
-    return build
+def _in_python(workload: Workload, rows: int, stack: ExitStack, num_workers: Any = "auto") -> Trial:
+    os.environ["VECSPEC_ROW_LOOP"] = "python"
+    return gym_vector_env(workload, rows, stack, num_workers)
 
 
-def _sb3(name: str, **settings: Any) -> Contender:
-    def build(workload: Workload, rows: int, stack: ExitStack) -> Trial:
-        from stable_baselines3.common import vec_env
+def _gymnasium(name: str, workload: Workload, rows: int, stack: ExitStack) -> Trial:
+    kind = getattr(gymnasium.vector, name)
+    env = kind([workload.make] * rows, copy=False, autoreset_mode="SameStep")
+    return _gym_trial(env, workload, rows, stack)
 
-        env = getattr(vec_env, name)([workload.make] * rows, **settings)
-        stack.callback(env.close)
-        env.reset()
-        space, batches = workload.actions(rows)
-        actions = cycle([list(iterate(space, batch)) for batch in batches])
-        return repeating(lambda: env.step(next(actions)), rows)
 
-    return build
+def _sb3(name: str, workload: Workload, rows: int, stack: ExitStack, **settings: Any) -> Trial:
+    from stable_baselines3.common import vec_env
+
+    workload = workload.flat()
+    env = getattr(vec_env, name)([workload.make] * rows, **settings)
+    stack.callback(env.close)
+    env.reset()
+    space, batches = workload.actions(rows)
+    actions = cycle([list(iterate(space, batch)) for batch in batches])
+    return repeating(lambda: env.step(next(actions)), rows)
+
+
+def _pufferlib(name: str, workload: Workload, rows: int, stack: ExitStack) -> Trial:
+    from pufferlib import emulation, vector
+
+    workload = workload.flat()
+    workers = max(count for count in range(1, usable_cores() + 1) if rows % count == 0)
+    env = vector.make(
+        partial(emulation.GymnasiumPufferEnv, env_creator=workload.make),
+        backend=getattr(vector, name),
+        num_envs=rows,
+        num_workers=workers,
+        overwork=True,
+    )
+    return _gym_trial(env, workload, rows, stack)
 
 
 def _envpool(workload: Workload, rows: int, stack: ExitStack) -> Trial:
@@ -78,15 +99,16 @@ def _tensordict_trial(env: Any, workload: Workload, rows: int, stack: ExitStack)
     import torch
 
     stack.callback(env.close)
-    keys = env.action_keys
+    keys = {key if isinstance(key, str) else key[-1]: key for key in env.action_keys}
 
-    def entries(batch: Any) -> list[tuple[Any, Any]]:
+    def entries(batch: Any, name: str = "action") -> Iterator[tuple[Any, Any]]:
         if isinstance(batch, dict):
-            names = [key if isinstance(key, str) else key[-1] for key in keys]
-            return [(key, torch.as_tensor(batch[n])) for key, n in zip(keys, names, strict=True)]
-        return [(keys[0], torch.as_tensor(batch))]
+            for key, value in batch.items():
+                yield from entries(value, key)
+        else:
+            yield keys[name], torch.as_tensor(batch)
 
-    actions = cycle([entries(batch) for batch in workload.actions(rows)[1]])
+    actions = cycle([list(entries(batch)) for batch in workload.actions(rows)[1]])
     state = env.reset()
 
     def step() -> None:
@@ -114,16 +136,14 @@ def torchrl_env(name: str, workload: Workload, rows: int) -> Any:
     return getattr(envs, name)(rows, make, **settings)
 
 
-def _torchrl(name: str) -> Contender:
-    return lambda workload, rows, stack: _tensordict_trial(
-        torchrl_env(name, workload, rows), workload, rows, stack
-    )
+def _torchrl(name: str, workload: Workload, rows: int, stack: ExitStack) -> Trial:
+    return _tensordict_trial(torchrl_env(name, workload, rows), workload, rows, stack)
 
 
-def _bare_loop(workload: Workload, rows: int, connection: Connection) -> None:
-    envs = [workload.make() for _ in range(rows)]
-    for env in envs:
-        env.reset(seed=0)
+def _bare_loop(workload: Workload, rows: int, stack: ExitStack) -> Trial:
+    envs = [stack.enter_context(workload.make()) for _ in range(rows)]
+    for seed, env in enumerate(envs):
+        env.reset(seed=seed)
     space, batches = workload.actions(rows)
     pairs = cycle([list(zip(envs, iterate(space, batch), strict=True)) for batch in batches])
 
@@ -133,49 +153,37 @@ def _bare_loop(workload: Workload, rows: int, connection: Connection) -> None:
             if terminated or truncated:
                 env.reset()
 
-    trial = repeating(step, rows)
-    connection.send(None)
-    while True:
-        connection.send(trial(connection.recv()))
-
-
-def _limit(workload: Workload, rows: int, stack: ExitStack) -> Trial:
-    """One bare loop over its share of the rows on each core, never synchronised."""
-    context = multiprocessing.get_context("spawn")
-    connections = []
-    for share in split(rows, min(rows, usable_cores())):
-        ours, theirs = context.Pipe()
-        process = context.Process(target=_bare_loop, args=(workload, len(share), theirs))
-        process.start()
-        theirs.close()
-        stack.callback(process.join)
-        stack.callback(process.kill)
-        connections.append(ours)
-    for connection in connections:
-        connection.recv()
-
-    def trial(seconds: float) -> float:
-        for connection in connections:
-            connection.send(seconds)
-        return float(sum(connection.recv() for connection in connections))
-
-    return trial
+    return repeating(step, rows)
 
 
 GYM_FACE, TENSORDICT_FACE, LIMIT, ENVPOOL = "GymVectorEnv", "BatchedEnv", "limit", "EnvPool"
-TORCHRL_PEERS = {f"TorchRL {kind}": _torchrl(f"{kind}Env") for kind in ("Serial", "Parallel")}
-PEERS = {
-    "Gymnasium Sync": _gymnasium("SyncVectorEnv"),
-    "Gymnasium Async": _gymnasium("AsyncVectorEnv"),
-    "SB3 Dummy": _sb3("DummyVecEnv"),
-    "SB3 Subproc": _sb3("SubprocVecEnv", start_method="fork"),
+NO_WORKERS, SYNC = "GymVectorEnv, no workers", "Gymnasium Sync"
+IN_PYTHON = {name: f"{name}, Python loop" for name in (GYM_FACE, NO_WORKERS)}
+TORCHRL_PEERS = {
+    f"TorchRL {kind}": partial(_torchrl, f"{kind}Env") for kind in ("Serial", "Parallel")
+}
+PEERS: dict[str, Contender] = {
+    SYNC: partial(_gymnasium, "SyncVectorEnv"),
+    "Gymnasium Async": partial(_gymnasium, "AsyncVectorEnv"),
+    "SB3 Dummy": partial(_sb3, "DummyVecEnv"),
+    "SB3 Subproc": partial(_sb3, "SubprocVecEnv", start_method="fork"),
+    "PufferLib Serial": partial(_pufferlib, "Serial"),
+    "PufferLib Multiprocessing": partial(_pufferlib, "Multiprocessing"),
     **TORCHRL_PEERS,
 }
-# EnvPool comes last because it starts threads, after which the others could not safely fork.
 CONTENDERS: dict[str, Contender] = {
     **PEERS,
-    GYM_FACE: gym_vector_env,
     TENSORDICT_FACE: _batched_env,
-    LIMIT: _limit,
+    NO_WORKERS: partial(gym_vector_env, num_workers=None),
+    IN_PYTHON[NO_WORKERS]: partial(_in_python, num_workers=None),
+    IN_PYTHON[GYM_FACE]: _in_python,
+    GYM_FACE: gym_vector_env,
+    LIMIT: _bare_loop,
     ENVPOOL: _envpool,
 }
+
+
+def builds_of(name: str, workload: Workload, rows: int) -> list[Build]:
+    """What each of a contender's processes builds. The limit has one for each core."""
+    shares = split(rows, min(rows, usable_cores()) if name == LIMIT else 1)
+    return [partial(CONTENDERS[name], workload, len(share)) for share in shares]

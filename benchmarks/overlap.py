@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from statistics import median
 from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from timing import Trial, medians, repeating
+from timing import Rounds, Trial, interleave, repeating
 from vecspec.reference import GymVectorEnv
 from workloads import WORKLOADS
 
@@ -76,18 +77,18 @@ def _send_recv(env: GymVectorEnv, policy: Policy, batch_size: int) -> Trial:
     return trial
 
 
-def slow_resets(rows: int, rounds: int, seconds: float) -> dict[str, float]:
+def slow_resets(rows: int, rounds: int, seconds: float) -> Rounds:
     with ExitStack() as stack:
         env = _started(SlowReset, rows, rows, stack)
         policy = _policy(env, 0)
         trials = {LOCKSTEP: _lockstep(env, policy), SEND_RECV: _send_recv(env, policy, 2)}
-        return medians(trials, rounds, seconds)
+        return interleave(trials, rounds, seconds)
 
 
-def slow_policy(rows: int, rounds: int, seconds: float) -> dict[str, float]:
+def slow_policy(rows: int, rounds: int, seconds: float) -> Rounds:
     with ExitStack() as stack:
         env = _started(WORKLOADS["breakout"].make, rows, 2, stack)
-        alone = medians({LOCKSTEP: _lockstep(env, _policy(env, 0))}, rounds, seconds / 4)
-        policy = _policy(env, 1 / alone[LOCKSTEP])
+        alone = interleave({LOCKSTEP: _lockstep(env, _policy(env, 0))}, rounds, seconds / 4)
+        policy = _policy(env, 1 / median(alone[LOCKSTEP]))
         trials = {LOCKSTEP: _lockstep(env, policy), SEND_RECV: _send_recv(env, policy, rows // 2)}
-        return medians(trials, rounds, seconds)
+        return interleave(trials, rounds, seconds)

@@ -5,13 +5,35 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import median
 from typing import Any
 
-from contenders import ENVPOOL, GYM_FACE, LIMIT, PEERS, TENSORDICT_FACE, TORCHRL_PEERS
-from overlap import LOCKSTEP, SEND_RECV
+import numpy as np
 
-Rates = dict[str, float]
+from contenders import (
+    ENVPOOL,
+    GYM_FACE,
+    IN_PYTHON,
+    LIMIT,
+    NO_WORKERS,
+    PEERS,
+    SYNC,
+    TENSORDICT_FACE,
+    TORCHRL_PEERS,
+)
+from overlap import LOCKSTEP, SEND_RECV
+from timing import Rounds
+
 _ABSENT = "not run"
+_RATIOS = {
+    "`GymVectorEnv` over the limit": (GYM_FACE, [LIMIT]),
+    "`GymVectorEnv` over the fastest peer": (GYM_FACE, list(PEERS)),
+    "`BatchedEnv` over TorchRL's faster env": (TENSORDICT_FACE, list(TORCHRL_PEERS)),
+    "no workers, over `SyncVectorEnv`": (NO_WORKERS, [SYNC]),
+    "Python loop, over the limit": (IN_PYTHON[GYM_FACE], [LIMIT]),
+    "Python loop and no workers, over `SyncVectorEnv`": (IN_PYTHON[NO_WORKERS], [SYNC]),
+    "the limit over the fastest peer": (LIMIT, list(PEERS)),
+}
 
 
 def _table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
@@ -20,82 +42,77 @@ def _table(header: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
 
 
-def _over_best(rates: Rates, name: str, others: Iterable[str]) -> str:
-    best = max((rates[other] for other in others if other in rates), default=None)
+def _over_best(rates: Rounds, name: str, others: Iterable[str]) -> str:
+    """The median and quartiles of the ratio, round by round, to the fastest of the others."""
+    best = max((rates[other] for other in others if other in rates), key=median, default=None)
     if best is None or name not in rates:
         return _ABSENT
-    return f"{rates[name] / best:.2f}\N{MULTIPLICATION SIGN}"
+    low, middle, high = np.percentile(np.divide(rates[name], best), [25, 50, 75])
+    digits = 1 if middle >= 10 else 2
+    spread = f"{low:.{digits}f}\N{EN DASH}{high:.{digits}f}"
+    return f"{middle:.{digits}f}\N{MULTIPLICATION SIGN} ({spread})"
 
 
-def _rates_table(corner: str, columns: dict[str, Rates]) -> str:
+def _rate(rates: Rounds, name: str) -> str:
+    return f"{median(rates[name]):,.0f}" if name in rates else _ABSENT
+
+
+def _rate_rows(columns: dict[str, Rounds]) -> list[list[str]]:
     names = dict.fromkeys(name for rates in columns.values() for name in rates)
-    return _table(
-        [corner, *columns],
-        (
-            [name, *(f"{r[name]:,.0f}" if name in r else _ABSENT for r in columns.values())]
-            for name in names
-        ),
-    )
+    return [[name, *(_rate(rates, name) for rates in columns.values())] for name in names]
 
 
-def _throughput(results: dict[str, Rates]) -> str:
-    ratios = {
-        "`GymVectorEnv` over the fastest peer": (GYM_FACE, list(PEERS)),
-        "`BatchedEnv` over TorchRL's faster env": (TENSORDICT_FACE, list(TORCHRL_PEERS)),
-        "the limit over the fastest peer": (LIMIT, list(PEERS)),
-        "`GymVectorEnv` over the limit": (GYM_FACE, [LIMIT]),
-    }
+def _throughput(results: dict[str, Rounds]) -> str:
     rows = [
-        [title, *(_over_best(rates, *ratio) for ratio in ratios.values())]
-        for title, rates in results.items()
+        [title, *(_over_best(rates, *ratio) for rates in results.values())]
+        for title, ratio in _RATIOS.items()
     ]
-    steps = _rates_table("env steps per second", results)
-    return _table(["workload", *ratios], rows) + "\n\n" + steps
+    steps = _table(["env steps per second", *results], _rate_rows(results))
+    return _table(["ratio", *results], rows) + "\n\n" + steps
 
 
-def _placement(results: dict[str, dict[str, Rates]]) -> str:
+def _placement(results: dict[str, dict[str, Rounds]]) -> str:
     widths = list(dict.fromkeys(rows for by_rows in results.values() for rows in by_rows))
 
-    def cell(rates: Rates) -> str:
+    def cell(rates: Rounds) -> str:
         return _over_best(rates, "auto", set(rates) - {"auto"})
 
     return _table(
-        ["rows", *widths],
-        (
-            [title, *(cell(by_rows.get(rows, {})) for rows in widths)]
-            for title, by_rows in results.items()
-        ),
+        ["rows", *results],
+        ([rows, *(cell(each.get(rows, {})) for each in results.values())] for rows in widths),
     )
 
 
-def _crowding(results: dict[str, Rates]) -> str:
+def _crowding(results: dict[str, Rounds]) -> str:
     columns = {"alone": results["alone"], "beside a busy process": results["busy"]}
-    return _rates_table("env steps per second", columns)
+    ratios = [_over_best(each, "num_workers=auto", ["num_workers=0"]) for each in columns.values()]
+    rows = [*_rate_rows(columns), ['`"auto"` over `0`', *ratios]]
+    return _table(["env steps per second", *columns], rows)
 
 
-def _overlap(results: dict[str, Rates]) -> str:
+def _overlap(results: dict[str, Rounds]) -> str:
     rows = [
-        [title, *(f"{rates[way]:,.0f}" for way in rates), _over_best(rates, SEND_RECV, [LOCKSTEP])]
+        [title, *(_rate(rates, way) for way in rates), _over_best(rates, SEND_RECV, [LOCKSTEP])]
         for title, rates in results.items()
     ]
     return _table(["env steps per second", LOCKSTEP, SEND_RECV, "ratio"], rows)
 
 
-def _against_torchrl(unit: str) -> Callable[[Rates], str]:
+def _against_torchrl(unit: str) -> Callable[[Rounds], str]:
     return lambda rates: _table(
         ["library", unit, "vecspec over it"],
         (
             [
                 name,
-                f"{rate:,.0f}",
+                _rate(rates, name),
                 "" if name == "vecspec" else _over_best(rates, "vecspec", [name]),
             ]
-            for name, rate in rates.items()
+            for name in rates
         ),
     )
 
 
-def _scaling(results: dict[str, Rates]) -> str:
+def _scaling(results: dict[str, dict[str, float]]) -> str:
     rows, previous = [], None
     for width, seen in results.items():
         added = ""
@@ -128,7 +145,8 @@ def _machine(facts: dict[str, Any]) -> str:
     return (
         f"Measured on {facts['cores']} cores ({facts['cpu']}) under "
         f"{facts['system']}, with a load average of {facts['load']:.1f} beforehand, in "
-        f"{facts['rounds']} rounds of {facts['seconds']:g} s. {versions}."
+        f"{facts['rounds']} rounds of {facts['seconds']:g} s, with the {facts['row_loop']} row "
+        f"loop. {versions}."
     )
 
 
@@ -163,21 +181,18 @@ def rewrite(page: Path, results: dict[str, Any]) -> None:
     page.write_text(re.sub(r"(?s)<!-- (\w+) -->.*?<!-- /\1 -->", fill, text), encoding="utf-8")
 
 
-def draw(path: Path, throughput: dict[str, Rates]) -> None:
+def draw(path: Path, throughput: dict[str, Rounds]) -> None:
     """Draw one panel of bars for each workload."""
     from matplotlib.figure import Figure
 
-    colours = {
-        GYM_FACE: "#1f6feb",
-        TENSORDICT_FACE: "#1f6feb",
-        LIMIT: "#24292f",
-        ENVPOOL: "#d4a72c",
-    }
+    ours = dict.fromkeys([GYM_FACE, NO_WORKERS, TENSORDICT_FACE], "#1f6feb")
+    colours = ours | {LIMIT: "#24292f", ENVPOOL: "#d4a72c"}
     names = list(dict.fromkeys(name for rates in throughput.values() for name in rates))
-    figure = Figure(figsize=(1.5 + 2.6 * len(throughput), 3.6), layout="constrained")
+    names = [name for name in names if name not in IN_PYTHON.values()]
+    figure = Figure(figsize=(2.2 + 2.4 * len(throughput), 4.2), layout="constrained")
     panels = figure.subplots(1, len(throughput), sharey=True, squeeze=False)[0]
     for panel, (title, rates) in zip(panels, throughput.items(), strict=True):
-        thousands = [rates.get(name, 0) / 1000 for name in names]
+        thousands = [median(rates.get(name, [0])) / 1000 for name in names]
         bars = panel.barh(names, thousands, color=[colours.get(name, "#afb8c1") for name in names])
         labels = [f"{rate:,.1f}" if rate else _ABSENT for rate in thousands]
         panel.bar_label(bars, labels, padding=2, fontsize=8)

@@ -1,6 +1,6 @@
 """Measures the reference beside its peers, and refreshes docs/performance.md and its chart.
 
-The results of the parts that are not run are kept.
+The results of the parts and workloads that are not run are kept.
 """
 
 from __future__ import annotations
@@ -15,12 +15,13 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-FORMAT = 1
+FORMAT = 2
 ROOT = Path(__file__).resolve().parent.parent
-LIBRARIES = ("gymnasium", "stable-baselines3", "torchrl", "envpool", "torch", "numpy")
+LIBRARIES = ("gymnasium", "stable-baselines3", "pufferlib", "torchrl", "envpool", "torch", "numpy")
 
 
 def describe_machine() -> dict[str, Any]:
+    from vecspec.reference import row_loop
     from vecspec.reference.engine.placement import usable_cores
 
     cpu = platform.machine()
@@ -35,14 +36,22 @@ def describe_machine() -> dict[str, Any]:
         "cores": usable_cores(),
         "system": platform.system(),
         "load": os.getloadavg()[0],
+        "row_loop": row_loop(),
         "versions": versions,
     }
+
+
+def _dumps(results: dict[str, Any]) -> str:
+    """Indented JSON, with each list of rounds on one line."""
+    text = json.dumps(results, indent=1)
+    return re.sub(r"\[[\d\s,]+\]", lambda found: "".join(found[0].split()), text) + "\n"
 
 
 def main() -> None:
     # Before NumPy or torch loads: idle compute threads spin, and would slow the next contender.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     import report
+    from contenders import CONTENDERS
     from parts import PARTS, Settings
     from workloads import WORKLOADS
 
@@ -51,7 +60,15 @@ def main() -> None:
         "--parts", nargs="*", choices=PARTS, default=list(PARTS), help="none: only redraw the page"
     )
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument(
+        "--contenders",
+        nargs="+",
+        choices=CONTENDERS,
+        default=list(CONTENDERS),
+        metavar="NAME",
+        help="for throughput, as its table names them",
+    )
+    parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=0.1, help="the length of one trial")
     parser.add_argument("--json", type=Path, default=ROOT / "benchmarks" / "results.json")
     parser.add_argument("--no-docs", action="store_true", help="leave docs/ as it is")
@@ -62,7 +79,8 @@ def main() -> None:
     results = json.loads(given.json.read_text()) if given.json.exists() else {"format": FORMAT}
     if results.get("format") != FORMAT:
         parser.error(f"{given.json} is not a results file of format {FORMAT}; choose another path")
-    settings = Settings([WORKLOADS[key] for key in given.workloads], given.rounds, given.seconds)
+    workloads = [WORKLOADS[key] for key in given.workloads]
+    settings = Settings(workloads, given.contenders, given.rounds, given.seconds)
     if given.parts:
         results["machine"] = describe_machine() | {"rounds": given.rounds, "seconds": given.seconds}
     for name in given.parts:
@@ -71,7 +89,7 @@ def main() -> None:
         print(report.section(name, measured), flush=True)
         by_workload = name in ("throughput", "placement")
         results[name] = results.get(name, {}) | measured if by_workload else measured
-        given.json.write_text(json.dumps(results, indent=1) + "\n")
+        given.json.write_text(_dumps(results))
     if not given.no_docs:
         report.rewrite(ROOT / "docs" / "performance.md", results)
         if "throughput" in results:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Callable, Mapping
-from time import perf_counter, sleep
+from time import perf_counter
 
 # Runs for about the given seconds, and returns units of work done per second.
 Trial = Callable[[float], float]
-_SETTLE_SECONDS = 0.005
+# Each contender's rate in each round.
+Rounds = dict[str, list[int]]
 
 
 def repeating(call: Callable[[], object], units: int) -> Trial:
@@ -26,11 +26,10 @@ def repeating(call: Callable[[], object], units: int) -> Trial:
     return trial
 
 
-def medians(trials: Mapping[str, Trial], rounds: int, seconds: float) -> dict[str, float]:
-    """Return each trial's median rate, after one round that is not counted."""
-    rates: dict[str, list[float]] = {name: [] for name in trials}
+def interleave(trials: Mapping[str, Trial], rounds: int, seconds: float) -> Rounds:
+    """Run each trial in turn, `rounds` times, after one round that is not counted."""
+    rates: Rounds = {name: [] for name in trials}
     for _ in range(rounds + 1):
         for name, trial in trials.items():
-            sleep(_SETTLE_SECONDS)  # The previous contender's workers may still be spinning.
-            rates[name].append(trial(seconds))
-    return {name: statistics.median(seen[1:]) for name, seen in rates.items()}
+            rates[name].append(round(trial(seconds)))
+    return {name: seen[1:] for name, seen in rates.items()}
