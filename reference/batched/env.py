@@ -10,21 +10,19 @@ from typing import Any, Self
 import numpy as np
 import torch
 from tensordict import TensorDictBase
-from torch import Tensor
 
 from vecspec.reference.batched import masks, snapshot, trees
 from vecspec.reference.batched.done_groups import DoneGroups
-from vecspec.reference.batched.flights import ENV_ID, Flights, ids_in, with_ids
+from vecspec.reference.batched.flights import ids_in
 from vecspec.reference.batched.gymnasium_rows import InfoKeys
 from vecspec.reference.batched.inputs import Inputs
-from vecspec.reference.batched.interface import Seed, TensorDictEnv
+from vecspec.reference.batched.interface import Seed
 from vecspec.reference.batched.keys import Key, listed
-from vecspec.reference.batched.parts import Part
 from vecspec.reference.batched.recipe import Recipe
-from vecspec.reference.batched.results import IS_INIT
 from vecspec.reference.batched.row_access import RowAccess
-from vecspec.reference.batched.rows import Given, ResetKeywords, ResetRequest, selected_rows
+from vecspec.reference.batched.rows import ResetKeywords, ResetRequest, selected_rows
 from vecspec.reference.batched.schema import by_row
+from vecspec.reference.batched.stepping import Stepping
 from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.engine.gym_rows import row_seeds
 from vecspec.reference.engine.options import NumWorkers, OnFailure
@@ -35,7 +33,7 @@ from vecspec.reference.engine.turns import exclusive
 _ACTION_STREAM = 0xAC7104
 
 
-class BatchedEnv(RowAccess, TensorDictEnv):
+class BatchedEnv(RowAccess, Stepping):
     """Many envs stepped as one, with TensorDicts in and out.
 
     Rows that are alike come back dense. Rows that differ in keys, shapes or dtypes come back as a
@@ -90,10 +88,9 @@ class BatchedEnv(RowAccess, TensorDictEnv):
     def _build(self, keywords: Sequence[dict[str, Any]] = ()) -> None:
         """TorchRL's face also calls this after `close`, since TorchRL uses a closed batch again."""
         self._engine, self._rows, self._results = self._recipe.build(self._generator, keywords)
-        self._parts, self._groups = self._results.parts, DoneGroups(self._rows.schema)
-        self._schemas = [it for it in (self._rows.schema, self._parts.whole.objects) if it]
-        self._flights = Flights()
-        self._forget_keys()
+        self._groups = DoneGroups(self._rows.schema)
+        self._schemas = [it for it in (self._rows.schema, self._results.parts.whole.objects) if it]
+        self._prepare_steps()
         # A row that is a batch itself may use a seed for each of its elements.
         self._seed_stride = max(self.batch_size[1:].numel(), 1)
         self._untouched = True
@@ -194,59 +191,6 @@ class BatchedEnv(RowAccess, TensorDictEnv):
         return trees.merged(kept, state)
 
     @exclusive
-    def step(self, tensordict: TensorDictBase) -> TensorDictBase:
-        root, buffers = self._advance(tensordict, autoreset=False)
-        return self._transition(root, self._results.after_step(buffers))
-
-    @exclusive
-    def step_and_maybe_reset(
-        self, tensordict: TensorDictBase
-    ) -> tuple[TensorDictBase, TensorDictBase]:
-        root, buffers = self._advance(tensordict, autoreset=True)
-        return self._conclude(root, buffers, self._parts.whole, ())
-
-    @exclusive
-    def send(
-        self, tensordict: TensorDictBase, env_id: Any = None, *, autoreset: bool = True
-    ) -> None:
-        """Begin to step some rows, and return at once. `recv` gives the results.
-
-        Args:
-            tensordict: The state of those rows, with the action set.
-            env_id: The rows. By default those of the ``"env_id"`` entry, or else the rows that
-                were last returned, which after a reset are all.
-            autoreset: Restart a row whose episode ends, as `step_and_maybe_reset` does.
-        """
-        if ENV_ID in self._outputs:
-            raise ValueError(f"The rows have their own {ENV_ID!r}, which recv() would overwrite.")
-        own = ids_in(tensordict)
-        rows = self._engine.idle_rows(own if env_id is None else env_id)
-        if own is not None and own != rows:
-            raise ValueError(f"env_id is {rows}, but the TensorDict's {ENV_ID!r} is {own}.")
-        self._send(tensordict, rows, autoreset=autoreset)
-
-    @exclusive
-    def recv(
-        self, batch_size: int | None = None, timeout: float | None = None, env_id: Any = None
-    ) -> tuple[TensorDictBase, TensorDictBase]:
-        """The transition and the next state of rows that were sent, both with their ``"env_id"``.
-
-        Args:
-            batch_size: Wait for the first so many rows to be ready. By default, for all in flight.
-            timeout: The seconds after which to raise a `TimeoutError`, which loses nothing.
-            env_id: Wait for just these rows, and return them in this order.
-        """
-        rows, transition, state = self._recv(batch_size, timeout, env_id)
-        self._flights.used = True
-        return with_ids(transition, rows), with_ids(state, rows)
-
-    @exclusive
-    def _step_rows(self, tensordict: TensorDictBase, rows: list[int]) -> TensorDictBase:
-        """As `step`, for some of the rows."""
-        self._send(tensordict, self._engine.idle_rows(rows), autoreset=False)
-        return self._recv(None, None, rows)[1]
-
-    @exclusive
     def rand_action(self, tensordict: TensorDictBase | None = None) -> TensorDictBase:
         self._engine.check_open()
         if tensordict is None:
@@ -339,65 +283,6 @@ class BatchedEnv(RowAccess, TensorDictEnv):
         from vecspec.reference.batched.torchrl_env import TorchRLEnv
 
         return TorchRLEnv(self)
-
-    def _check_whole(self, tensordict: TensorDictBase, call: str) -> None:
-        self._check_batch(tensordict, call)
-        if self._flights.used and (rows := ids_in(tensordict)) and rows != sorted(rows):
-            raise ValueError(f"{call}() takes the rows in order, but {ENV_ID!r} is {rows}.")
-
-    def _advance(
-        self, tensordict: TensorDictBase, *, autoreset: bool
-    ) -> tuple[TensorDictBase, list[Tensor]]:
-        """Step the rows. Return the root of the transition, and the buffers of its outcome."""
-        self._engine.check_ready()
-        self._check_whole(tensordict, "step")
-        root, given = self._hand_over(tensordict, self._parts.whole)
-        return root, self._rows.step(given, autoreset=autoreset)
-
-    def _send(self, tensordict: TensorDictBase, rows: list[int], *, autoreset: bool) -> None:
-        size = torch.Size((len(rows), *self.batch_size[1:]))
-        self._check_batch(tensordict, "send", size)
-        if rows:
-            root, given = self._hand_over(tensordict, self._parts.of(rows))
-            self._flights.add(rows, root, autoreset=autoreset)
-            self._rows.send(rows, given, autoreset=autoreset)
-
-    def _recv(self, *wanted: Any) -> tuple[list[int], TensorDictBase, TensorDictBase]:
-        rows, buffers = self._rows.recv(*wanted)
-        root, staying = self._flights.take(rows, self.device)
-        return rows, *self._conclude(root, buffers, self._parts.of(rows), staying)
-
-    def _hand_over(self, tensordict: TensorDictBase, part: Part) -> tuple[TensorDictBase, Given]:
-        """Fill the rows' inputs. Return the root of their transition, and what they were given."""
-        device = self._results.device
-        inputs = Inputs.for_step(tensordict, self._rows, part, device)
-        root = trees.moved(trees.without(tensordict, self._masks), device)
-        return trees.merged(root, inputs.actions(tensordict)), inputs.fill(self._results.link)
-
-    def _conclude(
-        self, root: TensorDictBase, buffers: list[Tensor], part: Part, staying: Sequence[int]
-    ) -> tuple[TensorDictBase, TensorDictBase]:
-        """The transition and the next state. Ended rows have restarted, except those `staying`."""
-        results = self._results
-        outcome, state = results.outcome_and_state(buffers, part)
-        transition = self._transition(root, outcome)
-        kept = trees.pruned(root, self._replaced)
-        if self._carried:
-            written = trees.only(transition.get("next"), self._carried_tree)
-            written = trees.mapped(written, lambda leaf: leaf.clone(), results.device)
-            kept = written if kept is None else trees.merged(kept, written)
-        if self._rows.ended and (self._carried or IS_INIT in results.added):
-            restarted = masks.end_masks(outcome, self._flags)
-            if staying:
-                restarted = masks.zeroed(restarted, self._masks, masks.of_rows(outcome, staying))
-            if self._carried and kept is not None:
-                kept = masks.zeroed(kept, self._carried_tree, restarted)
-            if IS_INIT in results.added:
-                results.mark_starts(state, part, restarted)
-        return transition, state if kept is None else trees.merged(kept, state)
-
-    def _has_ended(self, transition: TensorDictBase) -> bool:
-        return self._rows.ended
 
     def _seed_actions(self, seeds: Sequence[int | None]) -> None:
         if entropy := [seed for seed in seeds if seed is not None]:

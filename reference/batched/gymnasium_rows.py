@@ -28,7 +28,7 @@ from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.gym_rows import GymRows
 from vecspec.reference.engine.gym_runner import Autoreset
 from vecspec.reference.engine.leaves import ArrayLeaf, Branch, Node, ObjectLeaf, name_leaf
-from vecspec.reference.engine.trees import Objects, Tree
+from vecspec.reference.engine.trees import Tree
 
 InfoKeys: TypeAlias = Iterable[Key] | Mapping[Key, ArrayLike]
 Array: TypeAlias = NDArray[Any]
@@ -49,7 +49,7 @@ class GymnasiumRows:
         count, buffers = engine.num_rows, rows.buffers
         self._dense = rows.observations.alike and rows.actions.alike
         self.objects = GymnasiumObjects(rows) if GymnasiumObjects.needed_by(rows) else None
-        self.devices = [CPU] * count
+        self.devices, self._every_row = [CPU] * count, range(count)
         self.ended, self.failed = False, buffers["failed"] if engine.restarts else None
         self._autoresets = np.zeros(count, bool)
         self._pending_seeds: list[int | None] = [None] * count
@@ -78,14 +78,17 @@ class GymnasiumRows:
         )
         self.inputs, self.state = schema.inputs.gather(actions), schema.state.gather(state)
         self._outcome, self._final = schema.outcome.gather(outcome), schema.outcome.gather(final)
-        # By row, or under None if each leaf spans all rows.
+        # The final and the latest values: by row, or under None if each leaf spans all rows.
         self._final_pairs: dict[object, list[tuple[Array, Array]]] = defaultdict(list)
         for leaf, last, now in zip(
             schema.outcome.leaves(), self._final, self._outcome, strict=True
         ):
-            if leaf.path[0] not in columns:
-                row = None if self._dense else leaf.place[0]
-                self._final_pairs[row].append((last.numpy(), now.numpy()))
+            if leaf.path[0] in columns or not now.numel():
+                continue
+            if self._dense:
+                self._final_pairs[None].append((_item_a_row(last), _item_a_row(now)))
+            else:
+                self._final_pairs[leaf.place[0]].append((last.numpy(), now.numpy()))
         self._draws = [
             drawer(self.spaces_of(leaf), leaf, generator) for leaf in schema.inputs.leaves()
         ]
@@ -101,18 +104,23 @@ class GymnasiumRows:
             self.objects.observe(compress(range(len(chosen)), chosen), restarted=())
 
     def step(self, given: Given, *, autoreset: bool) -> list[Tensor]:
-        every_row = range(len(self._done))
-        self._rows.step(_MODES[autoreset], self._object_actions(every_row, given))
+        every_row, objects = self._every_row, self.objects
+        actions = objects.actions(every_row, given.objects) if objects else None
+        self._rows.step(_MODES[autoreset], actions)
         self._reward[:] = self._raw_reward
-        done = np.logical_or(self._terminated, self._truncated, out=self._done)
-        self.ended = done.tobytes() != self._no_flags
-        if self.ended or self.objects:
-            return self._conclude(np.arange(len(done)), np.full(len(done), autoreset))
-        self._state_flags.fill(False)
-        return self._outcome
+        done = np.logical_or(self._terminated, self._truncated, self._done)
+        self.ended = ended = done.tobytes() != self._no_flags
+        if ended and not autoreset:
+            self._state_flags[:] = self._step_flags
+        else:
+            self._state_flags.fill(False)
+        if objects:
+            objects.observe(every_row, set(np.flatnonzero(done).tolist()) if autoreset else ())
+        return self._with_finals(~done) if ended and autoreset else self._outcome
 
     def send(self, rows: list[int], given: Given, *, autoreset: bool) -> None:
-        self._rows.send(rows, _MODES[autoreset], self._object_actions(rows, given))
+        actions = self.objects.actions(rows, given.objects) if self.objects else None
+        self._rows.send(rows, _MODES[autoreset], actions)
         self._autoresets[rows] = autoreset
 
     def recv(self, *wanted: Any) -> tuple[list[int], list[Tensor]]:
@@ -120,29 +128,27 @@ class GymnasiumRows:
         index = np.array(rows)
         self._reward[index] = self._raw_reward[index]
         self._done[index] = done = self._terminated[index] | self._truncated[index]
-        self.ended = bool(done.any())
-        return rows, self._conclude(index, self._autoresets[index])
-
-    def _object_actions(self, rows: Sequence[int], given: Given) -> Objects | None:
-        return self.objects.actions(rows, given.objects) if self.objects else None
-
-    def _conclude(self, rows: Array, autoresets: Array) -> list[Tensor]:
-        """Bring the state of `rows` up to date, and return the buffers that hold their outcome."""
-        restarted = self._done[rows] & autoresets
+        self.ended, autoresets = bool(done.any()), self._autoresets[index]
+        restarted = done & autoresets
         for own, flag in zip(self._state_flags, self._step_flags, strict=True):
-            own[rows] = flag[rows] & ~autoresets
+            own[index] = flag[index] & ~autoresets
         if self.objects:
-            self.objects.observe(rows.tolist(), set(rows[restarted].tolist()))
+            self.objects.observe(rows, set(index[restarted].tolist()))
         if not restarted.any():
-            return self._outcome
-        # The engine has filled the final buffers only for the rows that restarted.
-        others = rows[~restarted]
+            return rows, self._outcome
+        others = np.zeros_like(self._done)
+        others[index] = ~restarted
+        return rows, self._with_finals(others)
+
+    def _with_finals(self, others: Array) -> list[Tensor]:
+        """The final buffers, with the `others` added to the rows that restarted."""
         if self._dense:
             for final, now in self._final_pairs[None]:
-                final[others] = now[others]
+                np.copyto(final, now, "no", others)
         else:
-            for final, now in chain.from_iterable(map(self._final_pairs.__getitem__, others)):
-                final[...] = now
+            for row in np.flatnonzero(others):
+                for final, now in self._final_pairs[row]:
+                    final[...] = now
         return self._final
 
     def sample(self) -> tuple[list[Tensor], Sequence[Values]]:
@@ -234,6 +240,12 @@ def _seed_and_options(options: dict[str, Any] | None, seed: int | None) -> tuple
             f"Gymnasium rows take no keywords {others} in a reset. Pass them as options={{...}}."
         )
     return options.get("seed", seed), options.get("options")
+
+
+def _item_a_row(buffer: Tensor) -> Array:
+    """View each row as one item, so that a copy under a mask over the rows moves whole rows."""
+    rows = buffer.view(len(buffer), -1).numpy()
+    return rows.view(f"V{rows[0].nbytes}")[:, 0]
 
 
 def _as_tensor(array: Array, name: str, row: int) -> Tensor:

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
-from tensordict import TensorDictBase
+from tensordict import TensorDict, TensorDictBase
 
 from vecspec.reference.batched import masks, rollout, trees
 from vecspec.reference.batched.keys import (
@@ -291,6 +291,9 @@ class TensorDictEnv(ABC):
 
     def _transition(self, root: TensorDictBase, outcome: TensorDictBase) -> TensorDictBase:
         """`root` with `outcome` under "next", beside what the policy wrote there."""
+        if type(root) is type(outcome) is TensorDict and "next" not in (own := dict(root.items())):
+            own["next"] = outcome
+            return trees.group(own, root.batch_size, root.device)
         written = root.get("next", None)
         if trees.is_group(written):
             written = trees.without(written, self._outputs)

@@ -9,12 +9,13 @@ from tensordict import TensorDictBase
 from torch import Tensor
 
 from vecspec.reference.batched import masks, objects, trees
+from vecspec.reference.batched.host_copies import HostCopies
 from vecspec.reference.batched.layout import zeros
 from vecspec.reference.batched.objects import Values
 from vecspec.reference.batched.parts import Part, Parts
 from vecspec.reference.batched.rows import Rows
 from vecspec.reference.batched.streams import CPU
-from vecspec.reference.batched.transfer import link_between
+from vecspec.reference.batched.transfer import DirectLink, link_between
 
 IS_INIT, ROW_FAILED = "is_init", "row_failed"
 _FAKE_PARTS = ("inputs", "state", "outcome")
@@ -25,7 +26,7 @@ class Results:
 
     def __init__(self, rows: Rows, device: torch.device, *, is_init: bool) -> None:
         self._rows, self._schema, self._objects = rows, rows.schema, rows.objects
-        self.device, self.link = device, link_between(rows.buffer_device, device)
+        self._connect(device)
         self.parts = Parts(rows)
         asked = {IS_INIT: "is_init=True"} if is_init else {}
         asked |= {} if rows.failed is None else {ROW_FAILED: "on_failure='restart'"}
@@ -48,15 +49,14 @@ class Results:
 
     def after_step(self, buffers: list[Tensor]) -> TensorDictBase:
         """The outcome of a step of all rows that restarted nothing."""
-        return self._outcome(iter(self.link.deliver(buffers)), self.parts.whole)
+        whole = self.parts.whole
+        return self._outcome(self._deliver(buffers, whole, with_state=False), whole)
 
     def outcome_and_state(
         self, buffers: list[Tensor], part: Part
     ) -> tuple[TensorDictBase, TensorDictBase]:
         """Both, in one transfer. Follow it with `mark_starts` if a row has restarted."""
-        schema, state = self._schema, self._rows.state
-        both = part.read(schema.outcome, buffers) + part.read(schema.state, state)
-        values = iter(self.link.deliver(both))
+        values = self._deliver(buffers, part, with_state=True)
         return self._outcome(values, part), self._build("state", values, part)
 
     def mark_starts(self, state: TensorDictBase, part: Part, restarted: TensorDictBase) -> None:
@@ -88,7 +88,7 @@ class Results:
         if device.type != "meta" and any(row.type == "meta" for row in self._rows.devices):
             raise ValueError(f"Rows on the meta device have no values to move to {device}.")
         self.link.release()
-        self.link, self.device = link_between(self._rows.buffer_device, device), device
+        self._connect(device)
         if (old := self._is_init) is not None:
             self._is_init = self._flag(self.parts.whole, False) if old.is_meta else old.to(device)
 
@@ -118,6 +118,22 @@ class Results:
                 self._objects.restore(saved["objects"])
         if self._is_init is not None and saved["is_init"] is not None:
             self._is_init = saved["is_init"].to(self.device, copy=True)
+
+    def _connect(self, device: torch.device) -> None:
+        self.device, self.link = device, link_between(self._rows.buffer_device, device)
+        self.on_host = device == CPU and isinstance(self.link, DirectLink)
+        """Whether the buffers and the batch are both on the host."""
+        self._copies: dict[tuple[int, bool], HostCopies | None] = {}
+
+    def _deliver(self, outcome: list[Tensor], part: Part, *, with_state: bool) -> Iterator[Tensor]:
+        """The caller's copies of `part` of the outcome, and then of the state."""
+        schema, state, key = self._schema, self._rows.state, (id(outcome), with_state)
+        if self.on_host and key not in self._copies:
+            self._copies[key] = HostCopies.of(outcome + state if with_state else outcome)
+        if (copies := self._copies.get(key)) and (part.whole or schema.outcome.dense):
+            return iter(copies.whole() if part.whole else copies.of_rows(part.rows))
+        states = part.read(schema.state, state) if with_state else []
+        return iter(self.link.deliver(part.read(schema.outcome, outcome) + states))
 
     def _outcome(self, values: Iterator[Tensor], part: Part) -> TensorDictBase:
         outcome, failed = self._build("outcome", values, part), self._rows.failed

@@ -47,7 +47,10 @@ class ResetRequest:
 
 
 class Rows(Protocol):
-    """The caller's side of the rows. Lists of buffers follow the leaves of the schema's layouts."""
+    """The caller's side of the rows.
+
+    Lists of buffers follow the leaves of the schema's layouts. Each list is made once, and kept.
+    """
 
     schema: Schema
     devices: list[torch.device]

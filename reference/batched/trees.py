@@ -17,17 +17,32 @@ from tensordict import (
     TensorDictBase,
 )
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
 from vecspec.reference.batched.keys import KeyTree, Path
 
 NOTHING: KeyTree = {}
 
+# Setting a TensorDict's four fields takes a fifth of the time of its quickest constructor. They
+# are private, so that is done only in a release whose constructor sets just these, in this way.
+_FIELDS_ARE_KNOWN = vars(TensorDict._new_unsafe({}, torch.Size((1,)), torch.device("cpu"))) == {
+    "_tensordict": {},
+    "_batch_size": torch.Size((1,)),
+    "_device": torch.device("cpu"),
+    "_td_dim_names": None,
+}
+
 
 def group(
     entries: dict[Any, Any], batch_size: torch.Size, device: torch.device | None
 ) -> TensorDictBase:
-    """A TensorDict of entries that are already known to fit `batch_size` and `device`."""
-    return TensorDict._new_unsafe(entries, batch_size, device, nested=False)
+    """A TensorDict that takes over `entries`, which are known to fit `batch_size` and `device`."""
+    if not _FIELDS_ARE_KNOWN or is_dynamo_compiling():
+        return TensorDict._new_unsafe(entries, batch_size, device, nested=False)
+    data = object.__new__(TensorDict)
+    data._device, data._tensordict = device, entries
+    data._batch_size, data._td_dim_names = batch_size, None
+    return data
 
 
 def lazy_stack(parts: Sequence[TensorDictBase], dim: int) -> TensorDictBase:

@@ -20,7 +20,7 @@ from vecspec.reference.batched.streams import CPU, usable_device
 from vecspec.reference.batched.transforms import STEP_COUNT
 from vecspec.reference.loops.acting import Actor, fitting_weights, weights_of
 from vecspec.reference.loops.endings import Endings, Rows
-from vecspec.reference.loops.env_protocol import LoopEnv, close, is_constructor
+from vecspec.reference.loops.env_protocol import LoopEnv, close, is_constructor, private_results
 from vecspec.reference.loops.frame_counts import count, frame_limit, share
 from vecspec.reference.loops.overlap import Halves, SendingEnv, require_sending_env
 from vecspec.reference.loops.recording import Recording, Step
@@ -116,6 +116,7 @@ class Collector:
             self._env = as_loop_env(self.env, needs_partial_reset=self._cap is not None)
             self._actor = Actor(self._env, policy, _usable("policy_device", policy_device))
             self._endings = Endings(getattr(self._env, "done_keys", ()))
+            self._private = private_results(self._env)
             self.num_rows = math.prod(self._env.batch_size)
             self._length = self._steps_per_batch()
             self._recording = Recording(self._length, track_policy_version)
@@ -225,7 +226,7 @@ class Collector:
         if self._cap is not None and ended.any():
             restarted = self._endings.wholly_ended(transition.get("next"))
         if self._storing_device is not None or not isinstance(given, Halves):
-            transition = snapshot(transition, self._storing_device)
+            transition = snapshot(transition, self._storing_device, self._private)
         if self._cap is not None:
             capped = self._cap_trajectories(transition, self._cap)
             if (live := np.asarray(capped & ~restarted)).any():

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 import torch
 from tensordict import TensorDictBase
 
+from vecspec.reference.batched.env import BatchedEnv
 from vecspec.reference.batched.interface import TensorDictEnv
-from vecspec.reference.batched.keys import Key
+from vecspec.reference.batched.keys import Key, KeyTree, key_tree
 
 
 class LoopEnv(Protocol):
@@ -51,6 +52,13 @@ def is_constructor(env: object) -> bool:
 
 def action_keys(env: LoopEnv) -> Sequence[Key]:
     return getattr(env, "action_keys", ["action"])
+
+
+def private_results(env: LoopEnv) -> KeyTree:
+    """The leaves of a transition that are sure to be shared with neither the env nor a state."""
+    if type(env) is not BatchedEnv:  # A subclass may keep what it returns.
+        return {}
+    return {"next": key_tree(env.observation_keys + env.reward_keys + env.done_keys)}
 
 
 def close(env: object) -> None:

@@ -8,15 +8,29 @@ import torch
 from tensordict import NonTensorData, NonTensorStack, TensorDictBase
 
 from vecspec.reference.batched import trees
+from vecspec.reference.batched.keys import KeyTree
 
 
-def snapshot(step: TensorDictBase, device: torch.device | None = None) -> TensorDictBase:
-    """A copy that neither the env nor the policy can write to, should they reuse a tensor."""
-    if device is None:
-        return trees.mapped(step, lambda leaf: leaf.clone(), step.device)
-    return trees.mapped(
-        step, lambda leaf: leaf.clone() if leaf.device == device else leaf.to(device), device
-    )
+def snapshot(
+    step: TensorDictBase, device: torch.device | None = None, private: KeyTree = trees.NOTHING
+) -> TensorDictBase:
+    """A copy that neither the env nor the policy can write to, should they reuse a tensor.
+
+    Nobody else holds the `private` leaves, so they need no copy.
+    """
+    if trees.is_lazy(step):
+        parts = [snapshot(part, device, private) for part in step.tensordicts]
+        return trees.lazy_stack(parts, step.stack_dim)
+    copies = trees.entries(step)
+    for name, value in copies.items():
+        below = private.get(name, trees.NOTHING)
+        if trees.is_group(value):
+            copies[name] = snapshot(value, device, below or trees.NOTHING)
+        elif device is not None and value.device != device:
+            copies[name] = value.to(device)
+        elif below is not None:
+            copies[name] = value.clone()
+    return trees.group(copies, step.batch_size, device or step.device)
 
 
 def blank(data: TensorDictBase) -> TensorDictBase:
