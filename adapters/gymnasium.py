@@ -62,6 +62,8 @@ class GymnasiumAdapter(SendsAndReceives):
         *_in_each_mode("gymnasium-async/", "AsyncVectorEnv"),
         *_in_each_mode("gymnasium-async/pipes-", "AsyncVectorEnv", shared_memory=False)[:1],
     )
+    api: ClassVar[str] = "gymnasium"
+    """Stand-alone scripts make the calls that `reset` and `step` make here."""
     mask_form = MaskForm.ARRAY
     _observations: Any = None
 

@@ -39,6 +39,8 @@ class Sb3Adapter:
         _configuration("sb3-dummy", kind="DummyVecEnv"),
         _configuration("sb3-subproc", kind="SubprocVecEnv"),
     )
+    api: ClassVar[str] = "sb3"
+    """Stand-alone scripts make the calls that `reset` and `step` make here."""
 
     def __init__(self, env: Any) -> None:
         from stable_baselines3.common.vec_env import VecEnv

@@ -9,6 +9,7 @@ from contextlib import closing
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from vecspec.conformance.follow_up.runner import FollowingUp
 from vecspec.conformance.isolation.processes import cores
 from vecspec.conformance.options import Options
 from vecspec.conformance.reports import terminal
@@ -54,7 +55,7 @@ def check_all(
             report = runner.report()
         progress.update(task, completed=len(selected), label=tally(report.results))
 
-    runners = [Runner(target, options, selected) for target in targets]
+    runners = [FollowingUp(target, options, selected) for target in targets]
     # Subjects on one GPU would compete for its memory.
     threads = 1 if options.settings.device == "cuda" else min(4, cores())
     interrupt = None

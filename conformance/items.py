@@ -13,6 +13,7 @@ from typing import Any
 import pytest
 
 from vecspec.conformance.errors import CannotCheck
+from vecspec.conformance.follow_up.runner import FollowingUp
 from vecspec.conformance.gate import Gate, no_longer_fails, not_passed
 from vecspec.conformance.isolation.store import Store
 from vecspec.conformance.known_failures import KnownFailures, read_known_failures
@@ -188,6 +189,6 @@ class _Suite:
             run_id = getattr(request.config, "workerinput", {}).get("testrunuid")
             namespace = repr((run_id, str(node.path), node.originalname, subject.name))
             store = Store(scratch.parent, namespace, locked=True) if run_id else Store()
-            self._runners[subject.name] = Runner(target, self._options, selected, store)
+            self._runners[subject.name] = FollowingUp(target, self._options, selected, store)
             request.config.add_cleanup(self._runners[subject.name].host.close)
         return self._runners[subject.name]

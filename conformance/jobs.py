@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -29,6 +30,8 @@ class Job:
     profile: Profile = field(default_factory=Profile)
     clause: str = ""
     avoid: frozenset[str] = frozenset()
+    most_seconds: float = math.inf
+    """For one call, if that is less than the timeout."""
 
 
 def check_clause(rig: Rig) -> Iterator[Evidence]:

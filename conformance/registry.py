@@ -67,16 +67,24 @@ class Registry:
         kind = f"{type(made).__module__}.{type(made).__qualname__}".removeprefix("builtins.")
         near = 0 < len(lacking) < size
         nearest = f"It is nearest to {name}, and lacks {', and '.join(lacking)}. " if near else ""
-        libraries = sorted({name.partition(".")[0] for a in self.adapters for name in a.serves})
+        libraries = sorted(self.served_packages())
         raise CannotCheck(
             f"it returned an object of type {kind}, which no adapter serves. {nearest}Return a "
             f"batched env of {', '.join(libraries)}, or one of their shape. An env with an API of "
             f"its own needs an adapter: see docs/guide.md in vecspec's repository{self.trouble()}"
         )
 
+    def serves(self, cls: type) -> bool:
+        """Whether an adapter takes its instances by their type."""
+        served = [dotted for adapter in self.adapters for dotted in adapter.serves]
+        return any(_names(dotted, base) for base in cls.__mro__ for dotted in served)
+
+    def served_packages(self) -> set[str]:
+        return {name.partition(".")[0] for adapter in self.adapters for name in adapter.serves}
+
     def versions_in_use(self) -> tuple[tuple[str, str], ...]:
         """The version of each served library that this process has imported."""
-        served = {name.partition(".")[0] for adapter in self.adapters for name in adapter.serves}
+        served = self.served_packages()
         served |= {name for adapter in self.adapters for name in getattr(adapter, "libraries", ())}
         loaded = sorted(served & sys.modules.keys())
         return tuple((name, found) for name in loaded if (found := _version(name)))

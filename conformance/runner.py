@@ -161,7 +161,7 @@ class Runner:
         construction = blame_in(unknown.edition).owner([Situation.CONSTRUCTION], Channel.RAISED)
         while True:
             try:
-                outcome = self.host.run(job)
+                outcome = self._send(job)
             except CannotCheck as error:
                 return error
             death = outcome.death
@@ -206,7 +206,10 @@ class Runner:
         avoid = job.avoid | {blame for blame, count in self._deaths.items() if count > 1}
         if job.clause and not self._clauses[job.clause].answers_for:
             avoid -= {job.clause}  # no pool reports for it, so it must meet its own fault
-        return self.host.run(replace(job, avoid=avoid))
+        return self._send(replace(job, avoid=avoid))
+
+    def _send(self, job: Job) -> Outcome:
+        return self.host.run(job)
 
     def _evidence(self, job: Job) -> Evidence:
         """Run a job to its end, again without the calls that hang or crash on other clauses."""

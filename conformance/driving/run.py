@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,6 +30,16 @@ from vecspec.spec.verdicts import CONSTRUCTION, Divergence, Line, SubjectRaised
 
 _CLOSELY_WATCHED = 12
 """For this many calls, the last result is checked after each: a flag may change and change back."""
+
+
+def actions_at(probes: Sequence[Probe], tick: int) -> Any:
+    """The actions of call number `tick`, stacked if they can be."""
+    rows = [rules.action_for(probe, row, tick) for row, probe in enumerate(probes)]
+    if any(probe.action != probes[0].action for probe in probes):
+        shapes = {(type(row), np.shape(row), np.asarray(row).dtype) for row in rows}
+        if len(shapes) > 1 or not isinstance(rows[0], np.ndarray | np.generic):
+            return PerRow(rows)
+    return restyle(stack_rows(rows), probes[0].quirks)
 
 
 class Run(Instance, protocols.Run):
@@ -77,12 +87,7 @@ class Run(Instance, protocols.Run):
     def actions(self, width: int | None = None) -> Any:
         count = len(self.probes)
         probes = [self.probes[row % count] for row in range(count if width is None else width)]
-        rows = [rules.action_for(probe, r, len(self.records)) for r, probe in enumerate(probes)]
-        if any(probe.action != probes[0].action for probe in probes):
-            shapes = {(type(row), np.shape(row), np.asarray(row).dtype) for row in rows}
-            if len(shapes) > 1 or not isinstance(rows[0], np.ndarray | np.generic):
-                return PerRow(rows)
-        return restyle(stack_rows(rows), probes[0].quirks)
+        return actions_at(probes, len(self.records))
 
     def play(self, call: Call) -> Record:
         tick = self._place = len(self.records)

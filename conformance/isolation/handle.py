@@ -95,7 +95,8 @@ class Host:
             supervisor = self._supervisor = self._supervisor or self._start()
             assert supervisor.stdin and supervisor.stdout
             with suppress(OSError):
-                order = pickle.dumps((pickle.dumps(request), options.timeout))
+                timeout = min(options.timeout, job.most_seconds)
+                order = pickle.dumps((pickle.dumps(request), timeout))
                 channel.send(supervisor.stdin, "job", order)
         return next((reply for _, reply in channel.receive(supervisor.stdout)), None)
 

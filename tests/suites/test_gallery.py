@@ -7,6 +7,8 @@ from gallery.probes import expected as probes
 from gallery.tensordict import expected as tensordict
 from support import ledger
 from support.checks import check, having
+from support.follow_ups import statuses
+from vecspec.spec.clause import clauses
 
 BROKEN = {**probes.EXPECTED, **closed.EXPECTED, **tensordict.ON_CPU}
 
@@ -29,3 +31,14 @@ def test_the_verdicts_of_edition_1_are_those_of_the_ledger(target):
     seen = {id: one.verdict for id, one in check(target, edition=1, **options(target)).items()}
     mend = f"If the ledger was wrong, its line becomes:\n{ledger.line(target, seen)}"
     assert seen == ledger.recorded()[target], mend
+
+
+@pytest.mark.parametrize("target", probes.EXPECTED)
+def test_a_stand_alone_script_tells_a_broken_subject_from_a_correct_one(target):
+    ids = {BROKEN[target]} if isinstance(BROKEN[target], str) else set(BROKEN[target])
+    pooled = [id for id in ids if clauses()[id].answers_for]
+    isolated = "Hangs" in target
+    seen = {statuses(target, id, isolated=isolated, **options(target)) for id in pooled} - {None}
+    if not seen:
+        pytest.skip("it does not fail on a program in Gymnasium's API")
+    assert seen == {(1, 0)}

@@ -18,7 +18,7 @@ from vecspec.spec.verdicts import Skip
 
 
 @contextmanager
-def _tidy():
+def tidy():
     """Undo what a subject writes into the metadata that all vector envs share."""
     metadata = copy.deepcopy(VectorEnv.metadata)
     try:
@@ -41,7 +41,7 @@ class Surveyed:
         self._source = load_source(make, "cpu") if named else LoadedSource(make, self.takes, False)
         self._settings, self._store = Settings(**{**self._source.defaults, **settings}), Store()
         if profile is None:
-            with _tidy():
+            with tidy():
                 *_, profile = survey(self._rig(Profile(edition=edition)), traits or {})
         self.profile, self.traits = profile, profile.traits
 
@@ -50,7 +50,7 @@ class Surveyed:
 
     def evidence(self, clause):
         try:
-            with _tidy():
+            with tidy():
                 return gather_evidence(
                     clauses(self.profile.edition)[clause], self._rig(self.profile, clause)
                 )
