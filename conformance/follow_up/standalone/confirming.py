@@ -168,6 +168,8 @@ class _Rehearsal:
         env = apart["env_fns"][row]()
         made = failure.visit(env, row, partial(calls.action, row))
         visits = [visit._replace(returned=snapshot(visit.returned)) for visit in made]
+        if not failure.agrees(visits):  # the model has a trait that scripts know nothing of
+            return
         if noted(failure):
             yield Reading(f'Path(folder.name, "{row}").read_text()', env.log.read_text())
             return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -117,6 +118,11 @@ class Failure:
         probe, call = self.program.probes[row], self.program.calls[tick]
         return model.result(self.traits, probe, state, call, path)
 
+    def agrees(self, visits: Sequence[Visit]) -> bool:
+        """Whether a sub-env has ended its episodes where the model has the failing row's end."""
+        ended = {v.tick: any(v.returned[2:4]) for v in visits if v.state.step}
+        return all(own == self.right(self.row, tick).done for tick, own in ended.items())
+
     def visit(self, env: Any, row: int, action: Callable[[int], Any]) -> Iterator[Visit]:
         """Make the calls on one sub-env that a right subject would. `action` takes the tick."""
         for tick, (_, path) in enumerate(self._moves[row]):
@@ -125,7 +131,7 @@ class Failure:
                 if state.step:
                     yield Visit(tick, state, env.step(action(tick)))
                     continue
-                options = call.options if isinstance(call, Reset) else None
+                options = copy.deepcopy(call.options) if isinstance(call, Reset) else None
                 if tick == 0 and state.episode:
                     env.episode, env.calls = state.episode - 1, state.calls - 2
                     yield Visit(tick, state, env.reset(options=options))
