@@ -4,7 +4,6 @@ import copy
 import enum
 import sys
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, compress
 from typing import Any
@@ -16,14 +15,14 @@ from torch import Tensor
 
 from vecspec.reference.batched import objects, trees
 from vecspec.reference.batched.done_groups import DoneGroups, Masks
-from vecspec.reference.batched.keys import RESET, as_key, covers, key_tree, listed
-from vecspec.reference.batched.layout import Layout, Leaf, Place
+from vecspec.reference.batched.keys import RESET, as_key, covers, key_tree
 from vecspec.reference.batched.masks import restarted
 from vecspec.reference.batched.objects import Values
 from vecspec.reference.batched.rows import ResetKeywords
-from vecspec.reference.batched.schema import Schema, conformed
+from vecspec.reference.batched.schema import conformed
 from vecspec.reference.batched.streams import CPU
 from vecspec.reference.batched.tensordict_description import Description, is_torchrl
+from vecspec.reference.batched.tensordict_results import ResultReader, missing_result
 from vecspec.reference.batched.transfer import Link
 from vecspec.reference.engine.infos import snapshot
 
@@ -52,65 +51,6 @@ class RowBuffers:
     progress: NDArray[Any]
 
 
-class _Results:
-    """Checks what a row returns against a layout, and completes its flags."""
-
-    def __init__(self, layout: Layout, schema: Schema, valueless: bool) -> None:
-        self.layout, self.leaves, self._valueless = layout, layout.leaves(), valueless
-        self.flags: dict[Place, dict[str, int]] = {}
-        for index, leaf in enumerate(self.leaves):
-            if leaf.path in schema.done_paths:
-                self.flags.setdefault(leaf.place[:-1], {})[leaf.path[-1]] = index
-        self._is_flag = [leaf.path in schema.done_paths for leaf in self.leaves]
-
-    def read(self, data: Any, call: str, old: Sequence[Tensor] | None = None) -> list[Tensor]:
-        """A value for each leaf. One that is missing is an error, unless it has an `old` one."""
-        if not trees.is_group(data):
-            where = ' with its results under "next"' if call == "step" else ""
-            raise TypeError(f"{call}() must return a TensorDict{where}, but got {data!r:.80}")
-        values = self.layout.gather(data)
-        for index, (leaf, value) in enumerate(zip(self.leaves, values, strict=True)):
-            if value is not None:
-                values[index] = self._checked(value, leaf)
-            elif self._is_flag[index]:
-                continue
-            elif old is not None:
-                values[index] = old[index]
-            else:
-                raise _missing(leaf, data, call)
-        for group in self.flags.values():
-            self._complete(group, values)
-        return values
-
-    def _checked(self, value: Any, leaf: Leaf) -> Tensor:
-        tensor = conformed(value, leaf, "result")
-        if not tensor.is_meta:
-            return tensor
-        if not self._valueless:
-            raise ValueError(
-                f"The result {leaf.name} is on the meta device, so it has no value to move to the "
-                "batch's device. Pass device='meta'"
-            )
-        return torch.zeros_like(tensor, device=CPU)
-
-    def _complete(self, group: dict[str, int], values: list[Any]) -> None:
-        """Make "done" the union of the flags. A bare "done" means that the episode terminated."""
-        done = self.leaves[group["done"]]
-        given = {name: values[i].bool() for name, i in group.items() if values[i] is not None}
-        flags = iter(given.values())
-        union = next(flags) if given else torch.zeros(done.shape, dtype=torch.bool)
-        for flag in flags:
-            union = union | flag
-        for name, index in group.items():
-            dtype = self.leaves[index].dtype
-            if name == "done":
-                values[index] = union.to(dtype)
-            elif name == "terminated" and name not in given:
-                values[index] = (union & ~given.get("truncated", union & False)).to(dtype)
-            elif name not in given:
-                values[index] = torch.zeros_like(union, dtype=dtype)
-
-
 class TensorDictRow:
     """Gives the env what it would get alone: its own last state, under the caller's entries."""
 
@@ -126,8 +66,8 @@ class TensorDictRow:
         self._env, self._schema = env, schema
         self._buffers, self._link = buffers, link
         self._groups = DoneGroups(schema)
-        self._outcome = _Results(schema.outcome, schema, valueless)
-        self._state = _Results(schema.state, schema, valueless)
+        self._outcome = ResultReader(schema.outcome, schema, valueless)
+        self._state = ResultReader(schema.state, schema, valueless)
         self._in_state = [leaf.path not in schema.reward_paths for leaf in self._outcome.leaves]
         masks = self._groups.leaves
         self._deciding = {
@@ -301,7 +241,7 @@ class TensorDictRow:
         found = layout.gather(data)
         for leaf, value in zip(layout.leaves(), found, strict=True):
             if value is None:
-                raise _missing(leaf, data, call)
+                raise missing_result(leaf, data, call)
         return objects.checked(found, layout, examples, "result")
 
     def _inputs(self, given_objects: Values) -> TensorDictBase:
@@ -335,11 +275,6 @@ class TensorDictRow:
                 )
         latest = trees.without(result, self._spent)
         self._last = latest if earlier is None else trees.merged(earlier, latest)
-
-
-def _missing(leaf: Leaf, data: TensorDictBase, call: str) -> KeyError:
-    keys = listed(path for path, _ in trees.leaves(data))
-    return KeyError(f"{call}() returned {keys}, but {leaf.name} is expected too")
 
 
 def _layers(env: Any) -> list[Any]:
