@@ -5,9 +5,10 @@ from vecspec.conformance import clause_tests
 
 test_gymnax = clause_tests("gymnax", strict=True)
 test_pgx = clause_tests("pgx", strict=True)
+test_gymnasium = strictly("gymnasium-jax")
 test_brax = strictly("brax")
 test_jumanji = strictly("jumanji")
-test_scripts = scripts_show_their_faults("brax", "jumanji")
+test_scripts = scripts_show_their_faults("gymnasium-jax", "brax", "jumanji")
 
 AUTORESET = {
     "reset/episode-ends-when-row-says",

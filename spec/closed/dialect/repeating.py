@@ -226,14 +226,14 @@ def accuse(
         if differences(run, again, tolerance(lab)):
             raise NotExercised("runs with one seed do not always repeat, so they prove nothing")
     ours, theirs = (
-        _stood_still(second, diff.tick, diff.row),
-        _stood_still(first, diff.tick - shift, diff.row),
+        stood_still(second, diff.tick, diff.row),
+        stood_still(first, diff.tick - shift, diff.row),
     )
     where = "" if ours == theirs else ". The row stood still" + " in the other run" * theirs
     return second.divergence(diff.tick, diff.row, f"{context}, {diff}{where}")
 
 
-def _stood_still(run: Recording, tick: int, row: int) -> bool:
+def stood_still(run: Recording, tick: int, row: int) -> bool:
     stepped = isinstance(run.frames[tick].call, Act)
     return stepped and equal(run.at(tick - 1, row).point, run.at(tick, row).point)
 

@@ -10,7 +10,13 @@ from vecspec.spec.blame import Channel
 from vecspec.spec.closed import limits, runs
 from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.dialect import streams
-from vecspec.spec.closed.dialect.repeating import accuse, compare, own_channels, tolerance
+from vecspec.spec.closed.dialect.repeating import (
+    accuse,
+    compare,
+    own_channels,
+    stood_still,
+    tolerance,
+)
 from vecspec.spec.closed.differences import OBSERVATIONS, Difference
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Recording
@@ -52,7 +58,9 @@ def disturbances(lab: Lab) -> dict[Disturbance, Divergence | None]:
                 early and _same_luck(lab, main, other, diff, parted)
             ):
                 context = "in a run where only the other rows got other actions"
-                divergence = accuse(lab, main, other, [diff], context)
+                # Either run may be the wrong one, so show that in which the fault can be seen.
+                pair = (other, main) if stood_still(main, diff.tick, diff.row) else (main, other)
+                divergence = accuse(lab, *pair, compare(lab, *pair, [diff.row]), context)
                 for kind in _kinds(lab, main, other, diff, parted):
                     found[kind] = found.get(kind) or divergence
     if found.get(Disturbance.ACTIONS):
