@@ -61,7 +61,8 @@ def ecosystem(session: nox.Session) -> None:
 @nox.session
 def jax(session: nox.Session) -> None:
     """Check the JAX subjects, whose libraries need other releases than the rest."""
-    install(session, "-e", ".[gymnax,brax,jumanji,pgx,pytest]", pins="constraints/jax.txt")
+    extras = "gymnasium-jax,gymnax,brax,jumanji,pgx,pytest"
+    install(session, "-e", f".[{extras}]", pins="constraints/jax.txt")
     run_suite(session, "jax", "tests/suites/test_jax.py")
 
 
@@ -168,6 +169,6 @@ def mutation(session: nox.Session) -> None:
 
 @nox.session
 def docs(session: nox.Session) -> None:
-    """Write the generated pages. `-- specification` writes only that one."""
+    """Write the generated pages, from reports/. `-- specification` writes only that one."""
     install(session, "-e", "." if session.posargs == ["specification"] else f".[{LIBRARIES}]")
     session.run("python", "docs/generate.py", *session.posargs)

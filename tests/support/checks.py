@@ -42,7 +42,7 @@ def strictly(library):
 
 
 def scripts_show_their_faults(*libraries):
-    """A test for each script of libraries that `nox -s docs` does not have."""
+    """A test for each script of libraries that `nox -s docs` does not have, and cannot run."""
     scripts = [path for name in libraries for path in sorted(ROOT.glob(f"ecosystem/{name}/*.py"))]
 
     @pytest.mark.parametrize("script", scripts, ids=lambda path: path.stem)
