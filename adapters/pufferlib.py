@@ -16,11 +16,18 @@ def _emulated(env_fn: Callable[[], Any], **keywords: Any) -> Any:
     return GymnasiumPufferEnv(env=env_fn(), **keywords)
 
 
-def _serial(env_fns: Sequence[Callable[[], Any]]) -> Any:
+def _make(env_fns: Sequence[Callable[[], Any]], backend: str, **keywords: Any) -> Any:
     from pufferlib import vector
 
     rows, count = [partial(_emulated, env_fn) for env_fn in env_fns], len(env_fns)
-    return vector.make(rows, [[]] * count, [{}] * count, backend=vector.Serial, num_envs=count)
+    kind = getattr(vector, backend)
+    return vector.make(rows, [[]] * count, [{}] * count, kind, count, **keywords)
+
+
+def _pool(env_fns: Sequence[Callable[[], Any]]) -> Any:
+    """A worker for each row, of which the first half to finish come back."""
+    half = max(len(env_fns) // 2, 1)
+    return _make(env_fns, "Multiprocessing", batch_size=half, zero_copy=False, overwork=True)
 
 
 class PufferLibAdapter:
@@ -29,7 +36,10 @@ class PufferLibAdapter:
         *(f"pufferlib.vector.{name}" for name in ("Serial", "Multiprocessing", "Ray")),
     )
     configurations: ClassVar[Sequence[Configuration]] = (
-        Configuration("pufferlib", _serial, ("pufferlib",), "pufferlib"),
+        Configuration(
+            "pufferlib/serial", partial(_make, backend="Serial"), ("pufferlib",), "pufferlib"
+        ),
+        Configuration("pufferlib/pool", _pool, ("pufferlib",), "pufferlib"),
     )
 
     def __init__(self, env: Any) -> None:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from vecspec.adapters.torchrl import TorchRLAdapter
-from vecspec.spec import Output, Receive, Seeding, Send, Traits
+from vecspec.spec import Configuration, Output, Receive, Seeding, Send, Traits
+
+
+def _make(td_env_fns: Sequence[Callable[[], Any]]) -> Any:
+    from torchrl.envs import AsyncEnvPool
+
+    return AsyncEnvPool(td_env_fns, backend="threading")
 
 
 class AsyncEnvPoolAdapter(TorchRLAdapter):
     serves = ("torchrl.envs.AsyncEnvPool",)
-    configurations = ()
+    configurations = (Configuration("torchrl-async", _make, ("torchrl",), "torchrl"),)
     batch_size = None
 
     @property
