@@ -55,6 +55,7 @@ class RslRlLoops:
             collect,
             ("rsl_rl",),
             "rsl-rl",
-            traits={"autoreset": Autoreset.SAME_STEP, "box_actions": True},
+            # Its `VecEnv` forbids an env to write over the observations that it has returned.
+            traits={"autoreset": Autoreset.SAME_STEP, "box_actions": True, "lends_buffers": False},
         ),
     )

@@ -78,6 +78,7 @@ class SimulatorAdapter:
             integer_flags=self._one_flag,
             final_observation=getattr(config, "compute_final_obs", None),
             lends_buffers=True,
+            resets_when_built=hasattr(self.env, "get_observations"),  # rsl_rl begins with that
         )
 
     def spaces(self) -> DeclaredSpaces:

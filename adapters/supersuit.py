@@ -10,13 +10,13 @@ from vecspec.spec import Autoreset, Configuration, DeclaredSpaces, Output, PerRo
 
 
 def _one_row(env_fn: Callable[[], Any]) -> Any:
-    from supersuit.vector import MarkovVectorEnv
+    from supersuit import pettingzoo_env_to_vec_env_v1
 
-    return MarkovVectorEnv(env_fn())
+    return pettingzoo_env_to_vec_env_v1(env_fn())
 
 
 def _make(pz_env_fns: Sequence[Callable[[], Any]], num_cpus: int) -> Any:
-    """What `concat_vec_envs_v1` builds, from one constructor a row in place of copies of one."""
+    """What `concat_vec_envs_v1` builds from copies of one game. Probes need a constructor each."""
     from supersuit.vector import MakeCPUAsyncConstructor
 
     rows = [partial(_one_row, env_fn) for env_fn in pz_env_fns]
@@ -32,7 +32,13 @@ class SuperSuitAdapter:
         for name in ("ConcatVecEnv", "ProcConcatVec", "MarkovVectorEnv", "SingleVecEnv")
     )
     configurations: ClassVar[Sequence[Configuration]] = tuple(
-        Configuration(f"supersuit/{name}", partial(_make, num_cpus=n), ("supersuit",), "supersuit")
+        Configuration(
+            f"supersuit/{name}",
+            partial(_make, num_cpus=n),
+            ("supersuit",),
+            "supersuit",
+            traits={"alike_rows": True},
+        )
         for name, n in (("concat", 0), ("multiprocess", 2))
     )
 

@@ -59,6 +59,7 @@ class VmasAdapter:
             seed_list=False,
             separate_seeding=True,
             options=False,
+            resets_when_built=True,
             slow_start=True,
             flags=Flags.TWO if two_flags else Flags.ONE,
         )

@@ -209,7 +209,7 @@ class Configuration:
     settings: Mapping[str, Any] = field(default_factory=dict)
     """Defaults for options that the user leaves unset, such as `max_steps` or `against`."""
     traits: Mapping[str, Any] = field(default_factory=dict)
-    """For a training loop, which cannot declare them itself: the env that it is written for."""
+    """What the adapter cannot tell from an instance, or the env that a loop is written for."""
 
 
 watcher: ContextVar[Callable[[Any], None] | None] = ContextVar("watcher", default=None)

@@ -164,6 +164,12 @@ class Traits:
         "takes TensorDict envs) or pettingzoo.",
         _one_of(Rows),
     )
+    alike_rows: bool = _trait(
+        False, "The library builds its rows as copies of one sub-env, so their spaces never differ."
+    )
+    resets_when_built: bool = _trait(
+        False, "Construction begins an episode in every row, so a step may come first."
+    )
     tensors: bool = _trait(False, "Results are torch tensors.")
     closed: bool = _trait(False, "The subject is checked by relations between runs, not by probes.")
     loop: bool = _trait(False, "The subject is a training loop. Its parameters say so.")

@@ -14,6 +14,7 @@ from support.checks import ROOT
 from support.loop_reviews import Reviewed
 from vecspec.conformance.known_failures import read_known_failures
 from vecspec.conformance.reports.specification import specification
+from vecspec.spec.clause import clauses
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
 LOOPS = (ROOT / "docs" / "loop-checks.md").read_text(encoding="utf-8")
@@ -53,6 +54,8 @@ def test_every_known_failure_has_a_reason_and_a_script_without_the_kit():
     assert entries
     for entry in entries:
         assert entry.reason.replace("|", "\\|") in matrix and entry.reason, entry.where
+        if entry.reason.startswith("Documented"):
+            assert clauses()[entry.clause].level == "SHOULD", entry.where
         scripts = generate["scripts_for"](entry.subject.rstrip("*"), entry.clause)
         assert scripts, entry.where
         assert not any(re.search(r"(import|from) vecspec", path.read_text()) for path in scripts)
@@ -75,7 +78,7 @@ def test_the_page_on_loops_leads_to_a_checked_loop(tmp_path):
     assert [done.returncode for done in (first, *others)] == [1, 0, 0]
     shown = re.search(r"```\n(FAIL.*?)```", LOOPS, re.DOTALL)[1].split("FAIL")
     assert all(" ".join(part.split()) in " ".join(first.stdout.split()) for part in shown)
-    assert "17 passed, 2 skipped" in others[-1].stdout
+    assert "18 passed, 2 skipped" in others[-1].stdout
 
 
 @pytest.mark.parametrize("mode", ["same-step", "disabled"])
@@ -87,7 +90,7 @@ def test_the_lines_for_each_autoreset_mode_are_right(mode):
     names = {}
     exec(re.sub(r" +# next-step\n(.+\n){3}", textwrap.indent(lines, " " * 12), mended), names)
     reviewed = Reviewed(names["collect"], autoreset=mode)
-    assert reviewed.messages == {} and len(reviewed.having("pass")) == 16
+    assert reviewed.messages == {} and len(reviewed.having("pass")) == 17
 
 
 def test_the_example_package_registers_an_adapter_and_passes_its_test(tmp_path):

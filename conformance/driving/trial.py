@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from vecspec.conformance.driving.rig import Rig, subject_traceback
 from vecspec.conformance.driving.run import Run
 from vecspec.conformance.reports.table import describe_probes, tabulate
-from vecspec.spec.blame import Blame, Cause, Channel, Feature, Situation, Topic, features
+from vecspec.spec.blame import Blame, Cause, Channel, Feature, Situation, Topic, features, on
 from vecspec.spec.clause import clauses
 from vecspec.spec.probes.layouts import Kind, space_of
 from vecspec.spec.program import Program
@@ -37,8 +37,8 @@ def try_program(rig: Rig, program: Program, run: Run | None = None) -> Trial:
     building = Situation.CONSTRUCTION in run.situations
     if run.raised and building and Feature.UNLIKE_ROWS in present:
         # To refuse unlike rows at construction is as right as to keep them.
-        kept: set[Topic] = {(Feature.UNLIKE_ROWS, c) for c in (Channel.RAISED, Channel.OBSERVATION)}
-        return Trial([], kept, False, raised_at, blocked)
+        channels = Channel.RAISED, Channel.OBSERVATION, Channel.OBSERVATION_DTYPE
+        return Trial([], set(on(Feature.UNLIKE_ROWS, *channels)), False, raised_at, blocked)
     if run.raised and not _is_the_spaces_own(run.raised.error, program):
         tick = len(run.records) - building
         run.judge.note(Divergence(str(run.raised), None, tick, Channel.RAISED, run.situations))

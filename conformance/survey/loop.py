@@ -25,7 +25,7 @@ def survey_loop(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
             f"it is a training loop, and edition {rig.profile.edition} has no clause for loops. "
             "Select edition 2 with --edition, or with the line `edition 2` in a known-failures file"
         )
-    traits = replace(LOOP_DEFAULTS, **{**rig.source.traits, **overrides, "loop": True})
+    traits = replace(LOOP_DEFAULTS, **{**overrides, "loop": True})
     if rig.source.takes == "env_fns":  # a loop that builds its batch also says how that restarts
         traits = replace(traits, autoreset=None)
     elif traits.autoreset and not ProbeBatch.has(traits.autoreset):

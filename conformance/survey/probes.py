@@ -47,7 +47,7 @@ PLAIN: tuple[tuple[Layout, Layout], ...] = (
 
 def survey(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
     """Yield the profile each time it is known better, so that a crash loses little."""
-    for profile in _with_send_and_recv(rig, overrides):
+    for profile in _with_send_and_recv(rig, {**rig.source.traits, **overrides}):
         yield replace(profile, libraries=registry().versions_in_use())
 
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import tianshou.env
 
-CLAUSES = ["heterogeneous/unlike-rows-are-kept-exactly"]
+CLAUSES = ["heterogeneous/unlike-rows-keep-their-dtypes"]
 
 
 class Constant(gym.Env):

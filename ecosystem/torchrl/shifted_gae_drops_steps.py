@@ -7,7 +7,7 @@ from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.objectives.value import GAE
 
-CLAUSES = ["loop/no-step-is-lost"]
+CLAUSES = ["loop/last-steps-are-valid"]
 
 done = torch.tensor([[True], [False], [False], [False]])
 results = {"observation": torch.ones(4, 1), "reward": torch.zeros(4, 1)}

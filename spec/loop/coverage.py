@@ -66,12 +66,13 @@ def judge_coverage(runs: Sequence[Collection], mode: Autoreset | None, review: R
         _judge_doubles(run, review)
     lost = [(run, step) for run in runs for step in _lost(run, mode)]
     _explain_losses(lost, review)
-    review.held.add(Aspect.LOST)
+    review.held |= {Aspect.LOST, Aspect.TAIL}
     if any(batch.real for run in runs for batch in run.batches):
         review.held |= {Aspect.OBSERVATION, Aspect.DOUBLED}
     if any(step.end.ending and step.following for run in runs for step in run.history.transitions):
         review.held.add(Aspect.RESTART)
     review.fold(Aspect.LOST, into=Aspect.OBSERVATION)
+    review.fold(Aspect.TAIL, into=Aspect.OBSERVATION)
 
 
 def _judge_observation(entry: Entry, mode: Autoreset | None, review: Review) -> None:
@@ -153,10 +154,18 @@ def _explain_losses(lost: Sequence[tuple[Collection, Transition]], review: Revie
     on_purpose = all(
         step.end.ending and not step.terminated and home(run, step) for run, step in lost
     )
+    gone = {step for _, step in lost}
+    # Or it stores all, and marks each row's last few as not valid.
+    tails = all(
+        (batch := home(run, step))
+        and home(run, step.previous) is batch
+        and (step.following in gone or home(run, step.following) is not batch)
+        for run, step in lost
+    )
+    aspect = Aspect.TRUNCATION if on_purpose else Aspect.TAIL if tails else Aspect.LOST
     for run, step in lost:
         batch = home(run, step)
         fate = "`valid` leaves it out" if batch else "no batch holds it"
         batch = batch or home(run, step.previous) or run.batches[0]
         message = f"{str(step).capitalize()} happened, and {fate}.{cause}"
-        aspect = Aspect.TRUNCATION if on_purpose else Aspect.LOST
         review.mistakes[aspect].append(Mistake(message, batch, step.start))

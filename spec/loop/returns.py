@@ -168,7 +168,7 @@ def _difference(followed: Recipe, declared: Recipe, review: Review) -> str:
 def judge_last_steps(entries: Sequence[Entry], recipe: Recipe, review: Review) -> None:
     """The steps after which the episode goes on, and the batch does not."""
     # The target may draw on a step that was lost afterwards, and that is another mistake.
-    lost = {mistake.place for mistake in review.mistakes.get(Aspect.LOST, ())}
+    lost = {m.place for a in (Aspect.LOST, Aspect.TAIL) for m in review.mistakes.get(a, ())}
     for entry in entries:
         step = entry.step
         if step.end.ending or entry.successor or step.end in lost:

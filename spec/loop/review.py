@@ -30,6 +30,7 @@ class Aspect(Enum):
     FINAL_OBSERVATION = auto()
     FLAG = auto()
     LOST = auto()
+    TAIL = auto()
     DOUBLED = auto()
     TERMINATION = auto()
     BOTH_FLAGS = auto()

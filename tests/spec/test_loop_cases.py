@@ -51,6 +51,6 @@ def test_rsl_rl_keeps_a_lent_observation_until_it_is_given_a_copy(monkeypatch):
     from rsl_rl.algorithms import PPO
 
     clause, act = "stored-values-do-not-change", PPO.act
-    assert clause in Reviewed("rsl_rl-loop").having("fail")
+    assert clause in Reviewed("rsl_rl-loop", lends_buffers=True).having("fail")
     monkeypatch.setattr(PPO, "act", lambda self, observations: act(self, observations.clone()))
-    assert clause in Reviewed("rsl_rl-loop").having("pass")
+    assert clause in Reviewed("rsl_rl-loop", lends_buffers=True).having("pass")

@@ -56,7 +56,7 @@ def test_a_clause_without_its_key_is_unsupported_and_names_it():
         return {"observations": correct.shuffled_replay(envs, value, steps)["observations"]}
 
     reviewed = Reviewed(collect)
-    assert len(reviewed.having("pass")) == 6 and len(reviewed.having("unsupported")) == 13
+    assert len(reviewed.having("pass")) == 7 and len(reviewed.having("unsupported")) == 13
     assert reviewed.results["loop/last-step-bootstraps"].reason == "needs the key 'targets'"
     assert reviewed.results["loop/action-belongs-to-its-step"].reason == "needs the key 'actions'"
 

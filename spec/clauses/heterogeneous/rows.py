@@ -90,7 +90,21 @@ def _unlike_programs() -> Iterator[Program]:
             yield program([Probe((2 + r,), action=one) for r, one in enumerate(layouts)], *calls)
 
 
-@clause("heterogeneous/unlike-rows-are-kept-exactly", MUST, needs=[needs.SAME_OBSERVATIONS])
+_MAY_DIFFER = (needs.SAME_OBSERVATIONS, needs.UNLIKE_ROWS)
+_VALUES = (Channel.OBSERVATION, Channel.FINAL_OBSERVATION, Channel.ACTION, Channel.ACTION_DTYPE)
+_KEEP_THEIR_VALUES = {
+    "rule": "Rows that differ in shapes, dtypes, keys or bounds keep every value, or are refused.",
+    "needs": _MAY_DIFFER,
+    "answers_for": on(Feature.UNLIKE_ROWS, *_VALUES),
+}
+
+
+@clause(
+    "heterogeneous/unlike-rows-are-kept-exactly",
+    MUST,
+    needs=[needs.SAME_OBSERVATIONS],
+    since={2: _KEEP_THEIR_VALUES},
+)
 class UnlikeRowsAreKeptExactly:
     """Rows that differ in shapes, dtypes, keys or bounds are kept exactly, or refused.
 
@@ -109,7 +123,26 @@ class UnlikeRowsAreKeptExactly:
     witnesses = tuple(_unlike_programs())
 
 
-@clause("heterogeneous/refusal-comes-at-construction", SHOULD, needs=[needs.SAME_OBSERVATIONS])
+@clause("heterogeneous/unlike-rows-keep-their-dtypes", SHOULD, needs=_MAY_DIFFER, edition=2)
+class UnlikeRowsKeepTheirDtypes:
+    """Rows that observe in different dtypes keep them, or are refused.
+
+    Stacking promotes them to a common one. No value is lost, but a row's bytes arrive as floats,
+    and models choose their preprocessing by dtype.
+
+    Example: Row 0 observes uint8 and row 1 float64, and both come back as float64.
+    """
+
+    answers_for = on(Feature.UNLIKE_ROWS, Channel.OBSERVATION_DTYPE)
+    witnesses = tuple(_unlike_programs())
+
+
+@clause(
+    "heterogeneous/refusal-comes-at-construction",
+    SHOULD,
+    needs=[needs.SAME_OBSERVATIONS],
+    since={2: {"needs": _MAY_DIFFER}},
+)
 class RefusalComesAtConstruction:
     """A subject that cannot batch unlike rows says so at construction.
 
@@ -123,7 +156,12 @@ class RefusalComesAtConstruction:
     witnesses = tuple(_unlike_programs())
 
 
-@clause("heterogeneous/declared-spaces-cover-every-row", SHOULD, needs=[needs.SAME_ACTIONS])
+@clause(
+    "heterogeneous/declared-spaces-cover-every-row",
+    SHOULD,
+    needs=[needs.SAME_ACTIONS],
+    since={2: {"needs": (needs.SAME_ACTIONS, needs.UNLIKE_ROWS)}},
+)
 class DeclaredSpacesCoverEveryRow:
     """A subject that accepts rows with different action spaces does not declare the first row's
     for all.

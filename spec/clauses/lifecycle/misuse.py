@@ -154,12 +154,14 @@ class WrongLengthSeedsAreRefused:
             bench.require(not accepts(bench, partial(try_reset, seed=[*range(length)])), message)
 
 
-@clause("lifecycle/step-before-reset-is-refused", SHOULD)
+@clause(
+    "lifecycle/step-before-reset-is-refused", SHOULD, since={2: {"needs": (needs.FIRST_RESET,)}}
+)
 class StepBeforeResetIsRefused:
     """A step before the first reset raises.
 
     The rows have no episode yet. Some libraries leave this guard to the sub-envs, and many
-    sub-envs have none.
+    sub-envs have none. A subject whose constructor resets declares the trait `resets_when_built`.
 
     Example: A new instance is stepped at once, and returns observations of rows that were never
     reset.

@@ -1,6 +1,6 @@
 """What a loop stores: each step that happened, once, as it happened."""
 
-from vecspec.spec.clause import MUST, Need, clause
+from vecspec.spec.clause import MUST, SHOULD, Need, clause
 from vecspec.spec.clauses.needs import SAME_REWARDS
 from vecspec.spec.loop.review import Aspect
 from vecspec.spec.loop.summary import reviewed
@@ -60,6 +60,19 @@ class NoStepIsLost:
     """
 
     judged = reviewed(Aspect.LOST)
+
+
+@clause("loop/last-steps-are-valid", SHOULD, edition=2)
+class LastStepsAreValid:
+    """A batch does not mark the last steps of a row as not valid.
+
+    They were paid for, and are never trained on. No target is wrong for it, and some libraries
+    give them up on purpose, to call the critic only once.
+
+    Example: `valid` is false on each row's last step, for which the critic has no next value.
+    """
+
+    judged = reviewed(Aspect.TAIL)
 
 
 @clause("loop/no-step-is-doubled", MUST, edition=2)

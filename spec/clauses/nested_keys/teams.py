@@ -194,12 +194,14 @@ def _require(bench: Bench, expected: list[dict[Path, Any]], data: Any, name: str
     require_none(bench, first_divergence(expected, by_row(data), name))
 
 
-@clause("nested-keys/recurrent-state-survives-the-step", MUST, needs=NEEDS)
+@clause(
+    "nested-keys/recurrent-state-survives-the-step", MUST, needs=NEEDS, since={2: {"level": SHOULD}}
+)
 class RecurrentStateSurvivesTheStep:
     """What a policy writes under `"next"` is in the transition, and at the root of the next state.
 
     A recurrent policy hands its hidden state to itself in this way. If that is dropped, the policy
-    has no memory, and still runs.
+    has no memory, and still runs. TorchRL documents that such an entry needs a spec.
 
     Example: A policy writes `("next", "hidden")`, and at the next step finds no `hidden` at the
     root.
@@ -253,12 +255,12 @@ class ResetZeroesRecurrentState:
             _require(bench, expected, run.reset({(): [False, True, False]}), "the state")
 
 
-@clause("nested-keys/extra-root-keys-pass-through", MUST, needs=NEEDS)
+@clause("nested-keys/extra-root-keys-pass-through", MUST, needs=NEEDS, since={2: {"level": SHOULD}})
 class ExtraRootKeysPassThrough:
     """Entries that the env does not know stay at the root of the transition and of the next state.
 
     Log-probabilities are stored with the action in this way, and a goal or an exploration state
-    is carried from step to step.
+    is carried from step to step. TorchRL documents that only entries with a spec reach its workers.
 
     Example: A policy writes `log_prob` beside its action, and the transition comes back without it.
     """

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from vecspec.spec.bench import Bench, TeamRun
-from vecspec.spec.clause import MUST, clause, driven
+from vecspec.spec.clause import MUST, SHOULD, clause, driven
 from vecspec.spec.probes.counters import ENDLESS, Ending
 from vecspec.spec.probes.teams import FLAGS, Group, Path, Team, solo
 from vecspec.spec.teams.compare import first_divergence, spelled
@@ -258,11 +258,12 @@ class NestedFlagTriggersReset:
         require_model(bench, teams, cross_boundaries, (PLAIN, cross_boundaries))
 
 
-@clause("reset/nested-reset-renews-outer-entries", MUST, needs=NEEDS)
+@clause("reset/nested-reset-renews-outer-entries", MUST, needs=NEEDS, since={2: {"level": SHOULD}})
 class NestedResetRenewsOuterEntries:
     """When nested flags restart a row, the entries outside their group are the fresh ones too.
 
-    A global state beside the agents' group would still show the end of the last episode.
+    A global state beside the agents' group would still show the end of the last episode. TorchRL
+    documents that a reset renews only what its masks cover.
 
     Example: All agents of a row end and restart, and the `state` beside their group is still the
     final one.

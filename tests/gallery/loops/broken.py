@@ -91,6 +91,12 @@ class DropsTheLastStep(OnPolicy):
         return {key: one[:-1] if np.ndim(one) else one for key, one in stored.items()}
 
 
+@fails("last-steps-are-valid", "`valid` leaves it out", SAME)
+class MasksTheLastStep(OnPolicy):
+    def valid(self, data):
+        return np.ones_like(data.ended).cumsum(0) < len(data.ended)
+
+
 @fails("no-step-is-lost", "no batch holds it")
 class DropsTheLastRow(Replay):
     def batch(self, data):

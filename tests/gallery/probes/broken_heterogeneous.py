@@ -56,6 +56,15 @@ class UnlikeDtypesCast(_ToleratesObservations):
         return first == other or (first.shape == other.shape and first.dtype != other.dtype)
 
 
+class UnlikeDtypesPromoted(UnlikeDtypesCast):
+    """Observations of different dtypes are stacked in one that holds all their values."""
+
+    def stack(self, space, *leaves):
+        if isinstance(space, spaces.Box) and len({np.asarray(leaf).dtype for leaf in leaves}) > 1:
+            return np.stack(leaves)
+        return super().stack(space, *leaves)
+
+
 class UnlikeKeysDropped(_ToleratesObservations):
     """Observation keys that some row lacks are dropped."""
 

@@ -108,6 +108,7 @@ _BY_MODULE = {
     "heterogeneous": {
         "UnlikeShapesPadded": "heterogeneous/unlike-rows-are-kept-exactly",
         "UnlikeDtypesCast": "heterogeneous/unlike-rows-are-kept-exactly",
+        "UnlikeDtypesPromoted": "heterogeneous/unlike-rows-keep-their-dtypes",
         "UnlikeKeysDropped": "heterogeneous/unlike-rows-are-kept-exactly",
         "UnlikeRowsFailLate": "heterogeneous/refusal-comes-at-construction",
         "UnlikeActionSpacesUnchecked": "heterogeneous/declared-spaces-cover-every-row",
