@@ -3,7 +3,10 @@
 from setuptools import Extension, setup
 
 ROW_LOOP = Extension(
-    "vecspec.reference.engine._row_loop", ["reference/engine/_row_loop.c"], optional=True
+    "vecspec.reference.engine._row_loop",
+    [f"reference/engine/c/{name}.c" for name in ("module", "gym_runner", "trees", "infos")],
+    depends=["reference/engine/c/row_loop.h"],
+    optional=True,
 )
 
 setup(ext_modules=[ROW_LOOP])

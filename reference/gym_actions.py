@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sized
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
+from vecspec.reference.engine import compiled
 from vecspec.reference.engine.infos import snapshot
 from vecspec.reference.engine.leaves import (
     ArrayLeaf,
@@ -19,7 +21,7 @@ from vecspec.reference.engine.leaves import (
     name_leaf,
 )
 from vecspec.reference.engine.memory import Buffers
-from vecspec.reference.engine.trees import Objects, Tree
+from vecspec.reference.engine.trees import Objects, Tree, leaf_place, plan_of
 
 
 class Store(Protocol):
@@ -35,7 +37,13 @@ def action_store(tree: Tree, buffers: Buffers) -> Store:
     """Make the function that stores a batch of actions, or raises without stepping any row."""
     if tree.alike:
         (group,) = tree.groups
-        return _Stores(tree, buffers, group.rows, "actions", batched=True).of(group.node)
+        store = _Stores(tree, buffers, group.rows, "actions", batched=True).of(group.node)
+        if tree.compiled and isinstance(group.node, Branch) and not tree.has_objects:
+            plan = plan_of(
+                group.node, lambda leaf: leaf_place(tree.view(buffers, group.rows, leaf))
+            )
+            return partial(_store_nested, plan, store)
+        return store
     stores = [
         _Stores(tree, buffers, group.rows, f"actions[{row}]", batched=False).of(group.node)
         for row, group in enumerate(tree.groups)
@@ -48,6 +56,13 @@ def action_store(tree: Tree, buffers: Buffers) -> Store:
             store(action, objects)
 
     return store_rows
+
+
+def _store_nested(
+    plan: object, in_python: Store, value: Any, objects: Objects, rows: list[int] | None = None
+) -> None:
+    if rows is not None or compiled.loop.store(plan, lambda unusual: True, value):
+        in_python(value, objects, rows)
 
 
 class _Stores:

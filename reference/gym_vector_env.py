@@ -17,6 +17,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 from numpy.typing import NDArray
 
+from vecspec.reference.engine import compiled
 from vecspec.reference.engine.batch import Engine
 from vecspec.reference.engine.commands import CALL, RESET, STEP
 from vecspec.reference.engine.crew import BUSY_GRACE
@@ -53,7 +54,7 @@ _Mode: Any = getattr(gymnasium.vector, "AutoresetMode", None) or enum.Enum(
 # The attributes that belong to one engine, and the constructors, which are seldom picklable.
 _BOUND = frozenset(
     {"_engine", "_rows", "_store_actions", "_read_observations", "_read_rows", "_read_final"}
-    | {"_reward", "_terminated", "_truncated", "_minds_endings", "env_fns"}
+    | {"_reward", "_terminated", "_truncated", "_minds_endings", "_merge_parts", "env_fns"}
 )
 
 
@@ -158,6 +159,7 @@ class GymVectorEnv(VectorEnv):
             row_reader(rows.final_observations, buffers, row, rows.objects)
             for row in range(self.num_envs if self._autoreset is Autoreset.SAME_STEP else 0)
         ]
+        self._merge_parts = partial(compiled.loop.merge, merge) if rows.actions.compiled else merge
         self._reward = buffers["reward"]
         self._terminated, self._truncated = buffers["terminated"], buffers["truncated"]
         self._no_flags = bytes(self.num_envs)
@@ -193,7 +195,7 @@ class GymVectorEnv(VectorEnv):
         A number seeds row i with `seed + i`, and a list gives each row its own seed.
         """
         results = self._reset(seed, options, wait=True)
-        return self._read_observations(), _merge(results, 0, self.num_envs)
+        return self._read_observations(), self._merge(results, 0, self.num_envs)
 
     @exclusive
     def reset_async(self, seed: Seed = None, options: Infos | None = None) -> None:
@@ -204,7 +206,7 @@ class GymVectorEnv(VectorEnv):
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, Infos]:
         """Finish a `reset_async`. After a timeout it can be called again."""
         results = self._rows.wait(RESET, timeout)
-        return self._read_observations(), _merge(results, 0, self.num_envs)
+        return self._read_observations(), self._merge(results, 0, self.num_envs)
 
     def _reset(self, seed: Seed, options: Infos | None, *, wait: bool) -> list[Extras]:
         self._engine.check_open()
@@ -263,7 +265,7 @@ class GymVectorEnv(VectorEnv):
             if extras
         ]
         terminated, truncated = self._terminated.take(rows), self._truncated.take(rows)
-        infos = _merge(results, 0, len(rows))
+        infos = self._merge(results, 0, len(rows))
         self._note_endings(infos, terminated | truncated, results, rows)
         infos["env_id"], infos["_env_id"] = np.array(rows), np.ones(len(rows), bool)
         return self._read_rows(rows), self._reward.take(rows), terminated, truncated, infos
@@ -277,13 +279,20 @@ class GymVectorEnv(VectorEnv):
 
     def _stepped(self, results: list[Extras]) -> Step:
         terminated, truncated = self._terminated.copy(), self._truncated.copy()
-        infos = _merge(results, 0, self.num_envs) if any(results) else {}
+        infos = self._merge(results, 0, self.num_envs) if any(results) else {}
         if (
             self._minds_endings
             and not terminated.tobytes() == truncated.tobytes() == self._no_flags
         ):
             self._note_endings(infos, terminated | truncated, results, range(self.num_envs))
         return self._read_observations(), self._reward.copy(), terminated, truncated, infos
+
+    def _merge(self, results: list[Extras], which: int, num_rows: int) -> Infos:
+        parts: list[Any] = []
+        for extras in results:
+            if extras and extras[which]:
+                parts.append(extras[which])
+        return self._merge_parts(parts, num_rows) if parts else {}
 
     def _note_endings(
         self, infos: Infos, ended: NDArray[np.bool_], results: list[Extras], rows: Sequence[int]
@@ -296,7 +305,7 @@ class GymVectorEnv(VectorEnv):
             for place in places:
                 final[place] = self._read_final[rows[place]]()
             infos["final_obs"], infos["_final_obs"] = final, ended
-            infos["final_info"] = _merge(results, 1, len(rows))
+            infos["final_info"] = self._merge(results, 1, len(rows))
             infos["_final_info"] = ended.copy()
 
     @reaching
@@ -381,11 +390,6 @@ class GymVectorEnv(VectorEnv):
 
 def _itself(env: Any) -> Any:
     return env
-
-
-def _merge(results: list[Extras], which: int, num_rows: int) -> Infos:
-    parts: list[Any] = [extras[which] for extras in results if extras and extras[which]]
-    return merge(parts, num_rows) if parts else {}
 
 
 def _parse_mode(mode: object) -> Any:

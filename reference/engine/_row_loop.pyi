@@ -7,6 +7,15 @@ def store(plan: Any, otherwise: Callable[[Any], Any], value: Any, /) -> Any:
 def split(plan: Any, num_rows: int, /) -> Any:
     """Call each leaf for an item a row, and return a nested value for each row."""
 
+def assemble(plan: Any, /) -> Any:
+    """Call each leaf, and return the nested value."""
+
+def pack(otherwise: Callable[[dict[int, Any]], Any], infos: dict[int, Any], /) -> Any:
+    """As `infos.pack`, if the infos make a table. Else it returns `otherwise(infos)`."""
+
+def merge(otherwise: Callable[[Any, int], Any], parts: Any, num_rows: int, /) -> Any:
+    """As `infos.merge`, if the parts make one table. Else it calls `otherwise` on the rest."""
+
 def step_rows(
     runner: Any,
     autoreset: int,

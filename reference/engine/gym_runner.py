@@ -105,6 +105,7 @@ class GymRunner(Runner):
         self._first: dict[int, tuple[Any, Any]] = {}
         self._plan, self._keep_infos = plan, plan.keep_infos
         self._loop = compiled.loop.step_rows if plan.actions.compiled else GymRunner._step_rows
+        self._pack = partial(compiled.loop.pack, pack) if plan.actions.compiled else pack
         self._final_rewards: Any = buffers["final_reward"].data
         self._view_rows()
         self._write, self._write_final = (
@@ -188,7 +189,7 @@ class GymRunner(Runner):
     def _step_rows(
         self, autoreset: int, actions: Any, infos: dict[int, Any], final_infos: dict[int, Any], /
     ) -> list[Any]:
-        """The row loop, which returns the rewards. `_row_loop.c` has its twin."""
+        """The row loop, which returns the rewards. `c/gym_runner.c` is its twin."""
         cursor, pending, every_info = self.cursor, self._pending, self._has_numeric_infos
         rewards = []
         for row, env, write, action in zip(self.rows, self.envs, self._write, actions):  # noqa: B905
@@ -316,13 +317,15 @@ class GymRunner(Runner):
             array[row] = 0 if value is None else conform(value, leaf, "info")
 
     def _extras(self, infos: dict[int, Any], final_infos: dict[int, Any], packed: bool) -> Extras:
-        objects = self._objects.copy()
-        self._objects.clear()
+        objects: Objects = {}
+        if self._objects:
+            objects = self._objects.copy()
+            self._objects.clear()
         if not packed:
             return infos, final_infos, objects
         return (
-            pack(list(infos), list(infos.values())) if infos else {},
-            pack(list(final_infos), list(final_infos.values())) if final_infos else {},
+            self._pack(infos) if infos else {},
+            self._pack(final_infos) if final_infos else {},
             objects,
         )
 

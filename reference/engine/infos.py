@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import struct
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
@@ -51,11 +51,12 @@ def snapshot(value: Any) -> Any:
         return value
 
 
-def pack(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Packed:
-    """Pack the infos of `rows`, which are not empty."""
+def pack(by_row: dict[int, dict[Any, Any]]) -> Packed:
+    """Pack the infos of some rows. There is at least one, and none is empty."""
+    rows, infos = list(by_row), list(by_row.values())
     keys, values = tuple(infos[0]), [*chain.from_iterable(map(dict.values, infos))]
     kinds = tuple(map(type, values))
-    codes = _table_codes(keys, kinds[: len(keys)])
+    codes = table_codes(keys, kinds[: len(keys)])
     if (
         codes
         and kinds == kinds[: len(keys)] * len(rows)
@@ -69,7 +70,8 @@ def pack(rows: list[int], infos: Sequence[dict[Any, Any]]) -> Packed:
 
 
 @lru_cache(maxsize=64)
-def _table_codes(keys: tuple[Any, ...], kinds: tuple[type, ...]) -> str | None:
+def table_codes(keys: tuple[Any, ...], kinds: tuple[type, ...]) -> str | None:
+    """The dtype codes of a table with such keys and values, if they can make one."""
     plain_keys = all(type(key) is str and not key.startswith("_") for key in keys)
     if plain_keys and _RECORD_CODES.keys() >= set(kinds):
         return "".join([_RECORD_CODES[kind] for kind in kinds])
@@ -138,6 +140,15 @@ def _record(keys: tuple[str, ...], codes: str) -> tuple[np.dtype[Any], list[tupl
     """The dtype of a table's records, and each key with the key of its mask and its field."""
     names = [(key, f"_{key}", f"f{index}") for index, key in enumerate(keys)]
     return np.dtype([(name[2], code) for name, code in zip(names, codes, strict=True)]), names
+
+
+@lru_cache(maxsize=64)
+def table_columns(keys: tuple[str, ...], codes: str, num_rows: int) -> list[tuple[Any, ...]]:
+    """For the compiled `merge`: each key, that of its mask, and what makes the array of each."""
+    return [
+        (key, mask_key, partial(np.empty, num_rows, np.dtype(code)), _all_true(num_rows).copy)
+        for (key, mask_key, _), code in zip(_record(keys, codes)[1], codes, strict=True)
+    ]
 
 
 def _as_columns(part: Packed) -> Columns:

@@ -236,11 +236,15 @@ def _array_writer(view: NDArray[Any], leaf: ArrayLeaf, root: str) -> Write:
     return write
 
 
-def assembler(node: Node, reader: Callable[[Leaf], Callable[[], Any]]) -> Callable[[], Any]:
+def assembler(
+    tree: Tree, node: Node, reader: Callable[[Leaf], Callable[[], Any]]
+) -> Callable[[], Any]:
     """Make the function that builds a nested value from the `reader` of each leaf."""
     if not isinstance(node, Branch):
         return reader(node)
-    children = [(key, assembler(child, reader)) for key, child in node.children.items()]
+    if tree.compiled:
+        return partial(compiled.loop.assemble, plan_of(node, reader))
+    children = [(key, assembler(tree, child, reader)) for key, child in node.children.items()]
     if node.is_tuple:
         return lambda: tuple([read() for _, read in children])
     return lambda: {key: read() for key, read in children}
@@ -256,7 +260,7 @@ def row_reader(tree: Tree, buffers: Buffers, row: int, objects: Objects) -> Call
         mark = tree.int_mark(buffers, row, leaf)
         return (lambda: int(view) if mark else view[()]) if leaf.scalar else view.copy
 
-    return assembler(tree.group_of(row).node, reader)
+    return assembler(tree, tree.group_of(row).node, reader)
 
 
 def batch_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[], Any]:
@@ -271,7 +275,7 @@ def batch_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[],
             return copier(tree.view(buffers, group.rows, leaf))
         return lambda: tuple([snapshot(objects[tree.name, row, leaf.path]) for row in group.rows])
 
-    return assembler(group.node, reader)
+    return assembler(tree, group.node, reader)
 
 
 def rows_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[list[int]], Any]:
@@ -285,7 +289,7 @@ def rows_reader(tree: Tree, buffers: Buffers, objects: Objects) -> Callable[[lis
 
     if not tree.alike:
         return lambda rows: tuple([row_reader(tree, buffers, row, objects)() for row in rows])
-    assemble = assembler(tree.groups[0].node, reader)
+    assemble = assembler(tree, tree.groups[0].node, reader)
 
     def read(rows: list[int]) -> Any:
         chosen[:] = rows

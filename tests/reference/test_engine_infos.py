@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import from_dtype
 
-from vecspec.reference.engine.infos import merge, pack
+from support.engine_loops import both_loops
+from vecspec.reference.engine import compiled
+from vecspec.reference.engine import infos as engine_infos
 
 NUMBERS = [
     st.booleans(),
@@ -17,9 +20,12 @@ NUMBERS = [
 
 
 def merged(infos, cut):
+    pack, merge = engine_infos.pack, engine_infos.merge
+    if compiled.row_loop() == "compiled":
+        pack, merge = partial(compiled.loop.pack, pack), partial(compiled.loop.merge, merge)
     rows = [row for row, info in enumerate(infos) if info]
     slices = [part for part in (rows[:cut], rows[cut:]) if part]
-    parts = [pickle.loads(pickle.dumps(pack(part, [infos[i] for i in part]))) for part in slices]
+    parts = [pickle.loads(pickle.dumps(pack({i: infos[i] for i in part}))) for part in slices]
     return merge(parts, len(infos))
 
 
@@ -35,7 +41,8 @@ def nearly_alike_infos(draw):
     return [{key: draw(values) for key, values in row.items()} for row in rows]
 
 
-@settings(max_examples=150, derandomize=True, database=None, deadline=None)
+@both_loops
+@settings(max_examples=100, derandomize=True, database=None, deadline=None)
 @given(nearly_alike_infos(), st.integers(0, 3))
 def test_every_number_comes_back_in_its_row(infos, cut):
     found, keys = merged(infos, cut), {key for info in infos for key in info}
@@ -47,6 +54,7 @@ def test_every_number_comes_back_in_its_row(infos, cut):
                 assert plain(seen) == plain(info[key]) or (seen != seen and info[key] != info[key])
 
 
+@both_loops
 @pytest.mark.parametrize("code", "?bhilqBHILQefdFD")
 def test_alike_rows_give_arrays_of_their_own_dtype_that_share_nothing(code):
     kind = np.dtype(code).type
@@ -56,6 +64,7 @@ def test_alike_rows_give_arrays_of_their_own_dtype_that_share_nothing(code):
     assert not np.shares_memory(found["_flag"], found["_x"])
 
 
+@both_loops
 def test_rows_with_the_same_keys_in_another_order_are_not_mixed_up():
     for cut in (0, 1):
         found = merged([{"a": 1, "b": 2}, {"b": 3, "a": 4}], cut)
