@@ -162,7 +162,7 @@ class GymVectorEnv(VectorEnv):
         self._merge_parts = partial(compiled.loop.merge, merge) if rows.actions.compiled else merge
         self._reward = buffers["reward"]
         self._terminated, self._truncated = buffers["terminated"], buffers["truncated"]
-        self._no_flags = bytes(self.num_envs)
+        self._every_row = range(self.num_envs)
         self._minds_endings = self._autoreset is not Autoreset.NEXT_STEP
         if self._autoreset is Autoreset.DISABLED and self._ended is None:
             self._ended = np.zeros(self.num_envs, bool)
@@ -280,11 +280,12 @@ class GymVectorEnv(VectorEnv):
     def _stepped(self, results: list[Extras]) -> Step:
         terminated, truncated = self._terminated.copy(), self._truncated.copy()
         infos = self._merge(results, 0, self.num_envs) if any(results) else {}
-        if (
-            self._minds_endings
-            and not terminated.tobytes() == truncated.tobytes() == self._no_flags
-        ):
-            self._note_endings(infos, terminated | truncated, results, range(self.num_envs))
+        if self._minds_endings:
+            # For cheap rows, even the `|` of two small arrays would show.
+            if 1 in truncated.tobytes():
+                self._note_endings(infos, terminated | truncated, results, self._every_row)
+            elif 1 in terminated.tobytes():
+                self._note_endings(infos, terminated.copy(), results, self._every_row)
         return self._read_observations(), self._reward.copy(), terminated, truncated, infos
 
     def _merge(self, results: list[Extras], which: int, num_rows: int) -> Infos:
@@ -305,7 +306,7 @@ class GymVectorEnv(VectorEnv):
             for place in places:
                 final[place] = self._read_final[rows[place]]()
             infos["final_obs"], infos["_final_obs"] = final, ended
-            infos["final_info"] = self._merge(results, 1, len(rows))
+            infos["final_info"] = self._merge(results, 1, len(rows)) if any(results) else {}
             infos["_final_info"] = ended.copy()
 
     @reaching

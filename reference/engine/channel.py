@@ -16,6 +16,8 @@ HEADER = struct.Struct("<Q")
 ADDRESS = struct.Struct("<q")
 _SPIN_SECONDS = 2e-3
 _LONGEST_REST = 256
+# A yield takes about as long as these looks, and a message that comes during it has to wait.
+_LOOKS = range(16)
 
 
 class Channel:
@@ -57,10 +59,11 @@ class Channel:
             return False
         end = perf_counter() + _SPIN_SECONDS
         while perf_counter() < end:
-            if ready():
-                self._next_rest //= 2
-                return True
             os.sched_yield()
+            for _ in _LOOKS:
+                if ready():
+                    self._next_rest //= 2
+                    return True
         self._rest = self._next_rest
         self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)
         return False

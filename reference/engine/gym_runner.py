@@ -229,7 +229,8 @@ class GymRunner(Runner):
             self._terminated[index], self._truncated[index] = terminated, truncated
             if autoreset == _SAME_STEP:
                 self._write_final[index](observation)
-                self._note(final_infos, "final_info", row, info)
+                if type(info) is not dict or info or self._has_numeric_infos:
+                    self._note(final_infos, "final_info", row, info)
                 self._final_rewards[row] = float(reward)
                 observation, info = _pair(env.reset())
             elif autoreset == _NEXT_STEP:
@@ -331,7 +332,7 @@ class GymRunner(Runner):
 
 
 def _pair(result: Any) -> tuple[Any, Any]:
-    if not isinstance(result, tuple | list) or len(result) != 2:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
         raise TypeError(f"reset must return (observation, info), but returned {result!r:.80}")
     return result[0], result[1]
 
