@@ -29,7 +29,7 @@ def install(session: nox.Session, *requirements: str, pins: str = "constraints.t
 def run_suite(session: nox.Session, name: str, *arguments: str, device: str = "cpu") -> None:
     reports = [f"--vecspec-{kind}=reports/{name}.{kind}" for kind in ("json", "html")]
     reports.append(f"--junit-xml=reports/{name}.xml")
-    options = ["-q", "-n", "auto", *reports, *arguments, *session.posargs]
+    options = ["-q", "-n", "auto", "--vecspec-table", *reports, *arguments, *session.posargs]
     session.run("pytest", *options, env={"VECSPEC_DEVICE": device})
 
 

@@ -74,8 +74,16 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--edition", type=int, metavar="N", help="default: the known failures', or the latest")
     add = check.add_argument_group("reports").add_argument
-    for name, kind in (("json", "JSON"), ("junit", "JUnit XML"), ("html", "one HTML page")):
-        add(f"--{name}", type=Path, metavar="PATH", help=f"write the results as {kind}")
+    add("-v", "--verbose", action="store_true", help="show every clause, and each failure in full")
+    for name, kind in (
+        ("json", "the results as JSON"),
+        ("junit", "the results as JUnit XML"),
+        ("html", "the results as one HTML page"),
+        ("markdown", "a summary for a pull request or a job's page"),
+    ):
+        add(f"--{name}", type=Path, metavar="PATH", help=f"write {kind}")
+    text = "list today's failures as known, keeping the reasons that the file already has"
+    add("--write-known-failures", type=Path, metavar="PATH", help=text)
 
     describe = commands.add_parser("describe", help="show the dialect that a target really speaks")
     describe.add_argument("target", metavar="TARGET", help=_TARGET)

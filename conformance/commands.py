@@ -11,7 +11,11 @@ from vecspec.conformance.checking import check_all
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.files import check_writable, write_reports
 from vecspec.conformance.gate import Gate
-from vecspec.conformance.known_failures import KnownFailures, read_known_failures
+from vecspec.conformance.known_failures_writer import (
+    check_listable,
+    known_so_far,
+    write_known_failures,
+)
 from vecspec.conformance.options import Options, make_options
 from vecspec.conformance.registry import registry
 from vecspec.conformance.replaying import replay_saved
@@ -20,6 +24,7 @@ from vecspec.conformance.reports.explaining import explain
 from vecspec.conformance.reports.html import render_html
 from vecspec.conformance.reports.json import render_json
 from vecspec.conformance.reports.junit import render_junit
+from vecspec.conformance.reports.markdown import render_markdown
 from vecspec.conformance.reports.reproduction import read_saved, write_reproductions
 from vecspec.conformance.reports.text import aligned, one_line, printable
 from vecspec.conformance.results import SubjectReport
@@ -43,15 +48,17 @@ def _targets(texts: Iterable[str]) -> tuple[list[Target], list[str]]:
 
 
 def check_command(arguments: Namespace) -> int:
-    file = arguments.known_failures
-    known = read_known_failures(file) if file else KnownFailures()
+    listing = arguments.write_known_failures
+    known = known_so_far(arguments.known_failures, listing)
     options = _options(arguments, known.edition if arguments.edition is None else arguments.edition)
     required = options.clauses(*arguments.require, option="--require") if arguments.require else []
     wanted = {item.id for item in (*options.clauses(*arguments.k), *required)}
     gate = Gate(known.entries, arguments.strict, [item.id for item in required])
     targets, left_out = _targets(arguments.targets)
-    for path in (paths := (arguments.json, arguments.junit, arguments.html)):
-        check_writable(path)
+    paths = (arguments.json, arguments.junit, arguments.html, arguments.markdown)
+    check_writable(*paths, spare=arguments.known_failures)
+    if listing:
+        check_listable(listing, options.edition, beside=paths)
 
     selected = [item for item in options.clauses() if item.id in wanted]
     reports, interrupt = check_all(targets, options, selected)
@@ -59,25 +66,42 @@ def check_command(arguments: Namespace) -> int:
         gate.annotate(report)
         write_reproductions(report)
     status, causes = (0, []) if interrupt else gate.decide(reports)
-    failures = (r for report in reports for r in report.results if r.verdict is Verdict.FAIL)
-    if status == 0 and not interrupt and any(result.known is None for result in failures):
-        causes.append("Only SHOULD clauses failed. They count with --strict.")
 
     # The files come first, since nobody may be reading the output any more.
-    texts = (render_json(reports), render_junit(reports, gate.counts), render_html(reports))
+    remarks = [*left_out, *causes, *["The check was interrupted."] * bool(interrupt)]
+    texts = (
+        render_json(reports),
+        render_junit(reports, gate.counts),
+        render_html(reports, remarks),
+        render_markdown(reports, remarks),
+    )
     unwritten = write_reports(zip(paths, texts, strict=True))
-    console = terminal.console()
-    for block in (
-        *terminal.matrix(reports),
-        "",
-        *terminal.failures(reports),
-        *terminal.summary(reports),
-        *map(one_line, (*left_out, *causes)),
-    ):
-        console.print(block)
+    told = [*left_out, *causes]
+    failures = (r for report in reports for r in report.results if r.verdict is Verdict.FAIL)
+    if status == 0 and not interrupt and any(result.known is None for result in failures):
+        told.append("Only SHOULD clauses failed. They count with --strict.")
+    if listing and interrupt:
+        told.append(f"{listing} is left as it was, since the check did not finish.")
+    elif listing:
+        try:
+            told += write_known_failures(listing, reports)
+        except CannotCheck as error:
+            unwritten.append(str(error))
+    _show(reports, told, arguments.verbose, accepting=status == 1 and not listing)
     if interrupt or unwritten:
         raise interrupt or CannotCheck("\n".join(unwritten))
     return status
+
+
+def _show(reports: list[SubjectReport], told: list[str], verbose: bool, accepting: bool) -> None:
+    console = terminal.console()
+    ending = (*terminal.summary(reports), *map(one_line, told))
+    if verbose:
+        blocks = (*terminal.failures(reports), *terminal.matrix(reports), "", *ending)
+    else:
+        blocks = (*terminal.brief(reports), *ending, *terminal.next_steps(reports, accepting))
+    for block in blocks:
+        console.print(block)
 
 
 def describe_command(arguments: Namespace) -> int:

@@ -28,6 +28,7 @@ class Gate:
         return [id for id in self.required if clauses()[id].for_loops == loop] or self.required
 
     def annotate(self, report: SubjectReport) -> None:
+        report.strict = self.strict
         for result in (*report.results, *report.outside):
             entries = self.entries(report.target.name, result.id)
             if result.verdict is Verdict.FAIL and entries:

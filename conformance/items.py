@@ -141,7 +141,6 @@ class _Suite:
             (result,) = report.results
             self._gate.annotate(report)
             write_reproductions(report)
-            setattr(request.node, ATTRIBUTE, pack(report))
             problems = [
                 no_longer_fails(
                     entry, verdicts([s for s in self._subjects if entry.covers(s.name)])
@@ -154,7 +153,10 @@ class _Suite:
                 problems.append(not_passed(item.id, subject.group, verdicts(family)))
         except CannotCheck as error:
             raise pytest.fail.Exception(printable(str(error)), pytrace=False) from None
-        self._conclude(result, next(filter(None, problems), None))
+        problem = next(filter(None, problems), None)
+        report.notes += [problem] if problem else []
+        setattr(request.node, ATTRIBUTE, pack(report))
+        self._conclude(result, problem)
 
     def _conclude(self, result: Result, problem: str | None) -> None:
         __tracebackhide__ = True
@@ -166,6 +168,7 @@ class _Suite:
             pytest.fail(printable(problem or result.reason), pytrace=False)
         if result.finding:
             why = "known" if result.known is not None else "SHOULD"
+            why += f", inherited from {result.inherited}" if result.inherited else ""
             pytest.xfail(one_line(f"{why}: {result.known or result.finding.message}"))
         if result.verdict is not Verdict.PASS:
             pytest.skip(one_line(f"{result.verdict}: {result.reason}"))

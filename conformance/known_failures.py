@@ -13,6 +13,7 @@ from vecspec.spec.clause import EDITION, clauses
 from vecspec.spec.traits import suggestion
 
 FORMAT = 1
+WHAT, MOST_MEGABYTES = "known-failures file", 1
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class KnownFailure:
     """A subject's name, a target that stands for several, or a pattern with `*`."""
     reason: str
     where: str
+    line: int = 0
+    """Its number in the file, from 1."""
 
     def covers(self, subject: str) -> bool:
         return any(
@@ -36,19 +39,29 @@ class KnownFailures:
     edition: int = EDITION
     """The one that the file states, or else the lowest that has all its clauses. So the clauses
     that an upgrade brings do not fail a check that the file let pass."""
+    edition_lines: tuple[int, ...] = ()
+    """The numbers of the lines that state it."""
 
 
 def read_known_failures(path: Path) -> KnownFailures:
-    entries, stated = [], None
-    text = re.sub("[\ufeff\u200b\x1a]", "", read_text(path, "known-failures file", 1))
-    for number, line in enumerate(re.split(r"\r*\n|\r", text), 1):
+    return parse_lines(lines_of(read_text(path, WHAT, MOST_MEGABYTES)), path)
+
+
+def lines_of(text: str) -> list[str]:
+    return re.split(r"\r*\n|\r", re.sub("[\ufeff\u200b\x1a]", "", text))
+
+
+def parse_lines(lines: list[str], path: Path) -> KnownFailures:
+    entries, stated, stating = [], None, []
+    for number, line in enumerate(lines, 1):
         content, _, reason = (part.strip() for part in line.partition("#"))
         where, words = f"{path}, line {number}", content.split()
-        heading = words[0].lower().rstrip(":") if len(words) == 2 else None
+        is_heading = len(words) == 2 and words[1].lower() not in clauses()
+        heading = words[0].lower().rstrip(":") if is_heading else None
         if heading == "format":
             if words[1] != str(FORMAT):
                 raise CannotCheck(f"{where}: this release reads format {FORMAT}, not {words[1]}")
-        elif heading == "edition" and words[1].lower() not in clauses():
+        elif heading == "edition":
             if words[1] not in map(str, range(1, EDITION + 1)):
                 raise CannotCheck(
                     f"{where}: there is no edition {words[1][:200]}; the latest is {EDITION}"
@@ -56,14 +69,16 @@ def read_known_failures(path: Path) -> KnownFailures:
             if stated not in (None, int(words[1])):
                 raise CannotCheck(f"{where}: the file has already stated edition {stated}")
             stated = int(words[1])
+            stating.append(number)
         elif words:
             subject = content.removesuffix(words[-1]).strip()
-            entries.append(KnownFailure(_clause_id(words, where), subject or "*", reason, where))
+            clause = _clause_id(words, where)
+            entries.append(KnownFailure(clause, subject or "*", reason, where, number))
     edition = stated or max((clauses()[entry.clause].edition for entry in entries), default=1)
     for entry in entries:
         if entry.clause not in clauses(edition):
             raise CannotCheck(f"{entry.where}: edition {edition} has no clause {entry.clause}")
-    return KnownFailures(tuple(entries), edition)
+    return KnownFailures(tuple(entries), edition, tuple(stating))
 
 
 def _clause_id(words: list[str], where: str) -> str:

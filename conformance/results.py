@@ -14,6 +14,9 @@ from vecspec.spec.verdicts import Basis, Finding, Verdict
 REPORT_FORMAT = 1
 """The version of the JSON report."""
 
+_BLOCKED = ("got in the way", "failed first", "blocked by")
+"""How a check says that another clause's fault kept it from its own."""
+
 
 @dataclass
 class Result:
@@ -33,6 +36,8 @@ class Result:
     """The library class that the subject extends or wraps, if that fails in the same way."""
     standalone: str | None = None
     """A script that shows the failure in the library's own API, if one was found that does."""
+    seconds: float = field(default=0.0, compare=False)
+    """What the clause's own checks took."""
 
     @property
     def clause(self) -> Clause:
@@ -42,6 +47,12 @@ class Result:
     def serious(self) -> bool:
         """Whether it is a failure that counts without `--strict`: of a MUST, or a hang or crash."""
         return self.finding is not None and (self.finding.fatal or self.clause.level is MUST)
+
+    @property
+    def blocked(self) -> bool:
+        """Whether another fault kept it from being exercised."""
+        unexercised = self.verdict is Verdict.NOT_EXERCISED
+        return unexercised and any(words in self.reason for words in _BLOCKED)
 
 
 @dataclass
@@ -53,6 +64,14 @@ class SubjectReport:
     notes: list[str] = field(default_factory=list)
     outside: list[Result] = field(default_factory=list)
     """Failures outside the selection: hangs, crashes, and faults that block a selected clause."""
+    seconds: float = field(default=0.0, compare=False)
+    """What all its checks took, with the survey, the generated programs and the shrinking."""
+    strict: bool = False
+    """Whether its SHOULD failures count."""
+
+    @property
+    def failures(self) -> list[Result]:
+        return [result for result in (*self.results, *self.outside) if result.finding]
 
     @property
     def is_whole(self) -> bool:
@@ -67,6 +86,7 @@ def merged(parts: Iterable[tuple[str, SubjectReport]]) -> list[SubjectReport]:
     for key, part in parts:
         whole = reports.setdefault((key, part.target.name), replace(part, results=[], outside=[]))
         whole.results += part.results
+        whole.notes = list(dict.fromkeys((*whole.notes, *part.notes)))
         whole.outside = list({r.id: r for r in (*whole.outside, *part.outside)}.values())
     order = list(clauses())
     for whole in reports.values():

@@ -7,7 +7,8 @@ it is shrunk and reported under the clause that answers for it, so those clauses
 from __future__ import annotations
 
 import math
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -34,8 +35,6 @@ from vecspec.spec.program import Program
 from vecspec.spec.verdicts import Avoided, Basis, Finding, Line, Skip, Unsupported, Verdict
 
 SWEEP = "generated programs"
-_BLOCKED = ("got in the way", "failed first", "blocked by")
-"""How a check says that another clause's fault kept it from its own."""
 
 
 @dataclass
@@ -59,6 +58,7 @@ class Runner:
         self._store = store or Store()
         self._clauses = clauses(options.edition)
         self._deaths: Counter[str] = Counter()
+        self._seconds: defaultdict[str, float] = defaultdict(float)
 
     @property
     def selected(self) -> list[Clause]:
@@ -74,6 +74,7 @@ class Runner:
         deaths = [f for f in (*pool.findings.values(), *met) if f.fatal and not self._counts(f)]
         outside = {finding.clause: finding for finding in deaths}
         for result in results:
+            result.seconds = self._seconds[result.id]
             if blockers := self._blockers(result):
                 result.reason += f" (outside the selection: {', '.join(blockers)})"
                 outside = blockers | outside
@@ -86,7 +87,10 @@ class Runner:
         if self.host.cut_short:
             notes.append("It was interrupted: a pass may yet fail, and blame may yet move.")
         failures = [self._failure(finding) for finding in outside.values()]
-        return SubjectReport(self.target, self.options, self.profile, results, notes, failures)
+        spent = sum(self._seconds.values())
+        return SubjectReport(
+            self.target, self.options, self.profile, results, notes, failures, spent
+        )
 
     def result(self, item: Clause) -> Result:
         pool = self._pool if item.answers_for else _Pool()
@@ -119,8 +123,7 @@ class Runner:
     def _blockers(self, result: Result) -> dict[str, Finding]:
         """The faults outside the selection that may have kept a clause from being exercised."""
         ids = self._clauses.keys() - {item.id for item in self.selected}
-        blocked = any(words in result.reason for words in _BLOCKED)
-        if not (ids and blocked and result.verdict is Verdict.NOT_EXERCISED):
+        if not (ids and result.blocked):
             return {}
         faults = [f for f in self._surveyed[1] if f.clause in result.reason]
         faults += self._faults([result.clause])
@@ -209,7 +212,10 @@ class Runner:
         return self._send(replace(job, avoid=avoid))
 
     def _send(self, job: Job) -> Outcome:
-        return self.host.run(job)
+        start = time.monotonic()
+        outcome = self.host.run(job)
+        self._seconds[job.clause] += time.monotonic() - start
+        return outcome
 
     def _evidence(self, job: Job) -> Evidence:
         """Run a job to its end, again without the calls that hang or crash on other clauses."""

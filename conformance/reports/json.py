@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+from vecspec.conformance.reports.faults import each, faults
 from vecspec.conformance.reports.reproduction import saved_failure
 from vecspec.conformance.results import REPORT_FORMAT, Result, SubjectReport
 
@@ -24,6 +25,7 @@ def render_json(reports: Sequence[SubjectReport]) -> str:
             "notes": report.notes,
             "results": [_result(report, result) for result in report.results],
             "outside": [_result(report, result) for result in report.outside],
+            "faults": [[one.result.id for one in each([lead])] for lead in faults([report])],
         }
         for report in reports
     ]

@@ -31,13 +31,20 @@ from vecspec.spec import Configuration
         (["reference", "--num-envs", "0"], "num-envs must be 1 or more"),
         (["reference", "--known-failures", "absent.txt"], "cannot read the known-failures file"),
         (["reference", "--json", "."], "it is a folder"),
+        (["reference", "--markdown", "/dev/null/r.md"], "/dev/null is not a folder"),
+        (["reference", "--junit", "x" * 300], "name too long"),
+        (["reference", "--html", "/proc/r.html"], "cannot write the report /proc/r.html"),
+        (["reference", "--json", "r", "--html", "./r"], "another option names the same file"),
+        (["reference", "--json", "r", "--write-known-failures", "r"], "names the same file"),
+        (["reference", "--write-known-failures", "."], "it is a folder"),
+        (["reference", "--write-known-failures", "/dev/null"], "not a regular file"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
 def test_a_bad_argument_exits_2_and_names_the_cause(vecspec, arguments, cause):
     status, output = vecspec("check", *arguments)
     assert (status, output.count("vecspec: ")) == (2, 1)
-    assert cause in output and "Traceback" not in output
+    assert cause in output and "Traceback" not in output and "checking" not in output
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from vecspec.spec.clause import clauses
+from vecspec.conformance.known_failures import read_known_failures
+from vecspec.spec.clause import EDITION, clauses
 
 HEAD = """
 from gymnasium.vector import SyncVectorEnv
@@ -28,7 +29,8 @@ def test_verdicts_become_outcomes_and_a_table(pytester, workers):
         known="lifecycle/step-before-reset-is-refused # left to the sub-envs\n"
         "lifecycle/attribute-writes-reach-each-row"
     )
-    result = pytester.runpytest_subprocess("-n", workers, "-k", SOME, "--vecspec-json=r.json")
+    reports = "--vecspec-json=r.json", "--vecspec-table"
+    result = pytester.runpytest_subprocess("-n", workers, "-k", SOME, *reports)
     result.assert_outcomes(passed=1, failed=2, xfailed=1, skipped=1)
     result.stdout.fnmatch_lines_random(
         [
@@ -36,6 +38,7 @@ def test_verdicts_become_outcomes_and_a_table(pytester, workers):
             "*Reproduce: python *",
             "*known.txt, line 2: *no longer fails*",
             "known *lifecycle/step-before-reset-is-refused*left to the sub-envs",
+            "pass *lifecycle/close-may-be-repeated*",
             "lambda: 2 pass, 2 fail (1 known), 1 unsupported",
         ]
     )
@@ -60,11 +63,25 @@ def test_a_project_that_does_not_use_it_sees_nothing(pytester):
     assert "vecspec" not in result.stdout.str()
 
 
-def test_a_report_that_cannot_be_written_is_named_and_loses_no_other(pytester):
-    pytester.makepyfile(HEAD + "test_mine = clause_tests(lambda env_fns: SyncVectorEnv(env_fns))")
+@pytest.mark.parametrize("option", ["json", "markdown", "write-known-failures"])
+def test_a_report_that_cannot_be_written_is_refused_before_any_test(pytester, option):
+    pytester.makepyfile("def test_plain(): pass")
     pytester.mkdir("folder")
-    reports = "--vecspec-json=folder", "--vecspec-html=r.html"
-    result = pytester.runpytest_subprocess("-k", "close-may-be-repeated", *reports)
-    result.assert_outcomes(passed=1)
-    result.stdout.fnmatch_lines(["cannot write the report folder: *"])
-    assert result.ret == 1 and (pytester.path / "r.html").exists()
+    result = pytester.runpytest_inprocess(f"--vecspec-{option}=folder")
+    result.stderr.fnmatch_lines(["*cannot write the report *folder: it is a folder"])
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_first_run_writes_the_known_failures_that_its_test_names(pytester):
+    pytester.makepyfile(
+        HEAD + "test_mine = clause_tests(lambda env_fns: SyncVectorEnv(env_fns), strict=True, "
+        "known_failures='known.txt')"
+    )
+    reports = "--vecspec-write-known-failures=known.txt", "--vecspec-markdown=r.md"
+    result = pytester.runpytest_subprocess("-k", "use-after-close or repeated", *reports)
+    result.assert_outcomes(passed=1, failed=1)
+    assert "close-may-be-repeated" not in result.stdout.str()
+    known = read_known_failures(pytester.path / "known.txt")
+    (entry,) = known.entries
+    assert (known.edition, entry.clause) == (EDITION, "lifecycle/use-after-close-is-refused")
+    assert "A step after close was accepted." in (pytester.path / "r.md").read_text()
