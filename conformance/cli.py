@@ -6,11 +6,13 @@ import argparse
 import math
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import NoReturn
 
 from vecspec.conformance.errors import CannotCheck
 
@@ -20,6 +22,7 @@ _EXIT = (
     "failures; 1 when that happens, a known failure no longer fails, or a required clause did not "
     "pass; 2 when the check could not run, or nothing was exercised."
 )
+_DEAF_SECONDS = 10.0
 
 
 def _seconds(text: str) -> float:
@@ -105,9 +108,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _interrupt(signum: int, frame: object) -> None:
+def _interrupt(signum: int, frame: object) -> NoReturn:
     # `timeout` sends it twice, and the second would cut the writing of the reports short.
-    signal.signal(signum, lambda *_: None)
+    deaf_until = time.monotonic() + _DEAF_SECONDS
+    signal.signal(signum, lambda *again: time.monotonic() < deaf_until or _interrupt(*again))
     raise KeyboardInterrupt(signum)
 
 
@@ -121,7 +125,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    previous = signal.signal(signal.SIGTERM, _interrupt)
+    # A shell starts a background job with Ctrl-C ignored, and so it stays.
+    heeded = [signal.SIGTERM] + [signal.SIGINT] * callable(signal.getsignal(signal.SIGINT))
+    previous = {signum: signal.signal(signum, _interrupt) for signum in heeded}
     try:
         status: int = getattr(commands, f"{arguments.command}_command")(arguments)
         return status
@@ -133,7 +139,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         *_, place = traceback.extract_tb(error.__traceback__)
         cause, status = f"the kit broke at {place.filename}, line {place.lineno}: {error!r}", 2
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for signum, handler in previous.items():
+            signal.signal(signum, handler)
     with suppress(OSError):
         terminal.console(stderr=True).print(f"vecspec: {printable(cause).rstrip()}")
     return status

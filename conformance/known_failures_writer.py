@@ -23,7 +23,7 @@ from vecspec.conformance.known_failures import (
     read_known_failures,
 )
 from vecspec.conformance.reports.faults import each, faults
-from vecspec.conformance.reports.text import counted, inheritance, one_line
+from vecspec.conformance.reports.text import counted, one_line
 from vecspec.conformance.results import Result, SubjectReport
 from vecspec.conformance.targets import builtin_groups
 from vecspec.spec.clause import EDITION, clauses
@@ -185,5 +185,5 @@ def _line(entry: KnownFailure, width: int = 0) -> str:
 
 def _why(result: Result) -> str:
     assert result.finding
-    base = f"{inheritance(result.inherited)}. " if result.inherited else ""
+    base = f"Inherited from {result.inherited}. " if result.inherited else ""
     return one_line(result.known or base + result.finding.message).strip()

@@ -78,7 +78,7 @@ class Digest:
     def whose(self, subjects: Collection[str]) -> str:
         """A few words for some of the subjects. A target stands for all of its own."""
         if len(subjects) == len(self.reports) > 1:
-            return f"all {len(subjects)} subjects"
+            return "both subjects" if len(subjects) == 2 else f"all {len(subjects)} subjects"
         targets = [report.target for report in self.reports]
         partly = {target.group for target in targets if target.name not in subjects}
         named = [t for t in targets if t.name in subjects]

@@ -23,11 +23,19 @@ from vecspec.spec.clause import clauses
 from vecspec.spec.traits import spell
 from vecspec.spec.verdicts import WORTH, Verdict
 
-_SIGNS = {
+_SIGNS: dict[str, str] = {
     Verdict.UNSUPPORTED: "\N{EN DASH}",
     Verdict.NOT_EXERCISED: "n/e",
     Verdict.NOT_RUN: "n/r",
 }
+_NARROW_SIGNS = _SIGNS | {
+    Verdict.PASS: "\N{CHECK MARK}",
+    Verdict.FAIL: "\N{BALLOT X}",
+    Verdict.ERROR: "!",
+    "known": "k",
+}
+_MOST_WIDE = 20
+"""With more subjects than this, signs stand for words, so that forty columns fit a laptop."""
 _MOST_OPEN = 3
 """With more faults than this, only the worst is open, so that the list of them is in view."""
 
@@ -50,6 +58,8 @@ def render_html(reports: Sequence[SubjectReport], remarks: Sequence[str] = ()) -
     digest = Digest(reports)
     about = reports[0].target.name if len(reports) == 1 else counted(len(reports), "subject")
     title = f"vecspec: {digest.headline}"
+    signs = _NARROW_SIGNS if len(reports) > _MOST_WIDE else _SIGNS
+    legend = ", ".join(f"{sign} {kind}" for kind, sign in signs.items())
     return "\n".join(
         [
             '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
@@ -61,10 +71,9 @@ def render_html(reports: Sequence[SubjectReport], remarks: Sequence[str] = ()) -
             *_gaps(digest),
             *_subjects(digest),
             "<h2>Every verdict</h2>",
-            '<p class="faint">Open a cell for its rule and its evidence. \N{EN DASH} unsupported, '
-            "n/e not exercised, n/r not run.</p>",
+            f'<p class="faint">Open a cell for its rule and its evidence. {legend}.</p>',
             '<p><label><input type="checkbox" id="only"> Only clauses that fail</label></p></main>',
-            *_matrix(reports),
+            *_matrix(reports, signs),
             "</body>\n</html>\n",
         ]
     )
@@ -167,13 +176,14 @@ def _subjects(digest: Digest) -> Iterator[str]:
     yield "</table>"
 
 
-def _matrix(reports: Sequence[SubjectReport]) -> Iterator[str]:
+def _matrix(reports: Sequence[SubjectReport], signs: dict[str, str]) -> Iterator[str]:
     """With one subject, there is room for each rule beside its verdict."""
     results = [{result.id: result for result in report.results} for report in reports]
     shown = {result.id: result.clause for report in reports for result in report.results}
     checked = [shown[id] for id in clauses() if id in shown]
     alone = len(reports) == 1
-    yield f'<div class="matrix {"one" if alone else "many"}"><table>'
+    layout = "one" if alone else "many" + " narrow" * (len(reports) > _MOST_WIDE)
+    yield f'<div class="matrix {layout}"><table>'
     if not alone:
         names = (_text(report.target.name) for report in reports)
         columns = "".join(
@@ -188,13 +198,13 @@ def _matrix(reports: Sequence[SubjectReport]) -> Iterator[str]:
             level = "" if item.level == "MUST" else f" <small>{item.level}</small>"
             yield f'<tr><th scope="row">{item.id.partition("/")[2]}{level}</th>'
             for report, one in zip(reports, results, strict=True):
-                yield _cell(report, one[item.id]) if item.id in one else "<td></td>"
+                yield _cell(report, one[item.id], signs) if item.id in one else "<td></td>"
             yield f'<td class="rule">{_prose(item.rule)}</td>' * alone + "</tr>"
         yield "</tbody>"
     yield "</table></div>"
 
 
-def _cell(report: SubjectReport, result: Result) -> str:
+def _cell(report: SubjectReport, result: Result, signs: dict[str, str]) -> str:
     item, kind = result.clause, standing(result)
     parts = [
         f"<h3>{item.id} <small>{item.level}</small></h3>",
@@ -205,7 +215,7 @@ def _cell(report: SubjectReport, result: Result) -> str:
         worth = "" if result.finding else _prose(WORTH[result.basis])
         parts.append(f"<p>Basis: <b>{result.basis}</b>. {worth}</p>")
     panel = f'<div class="panel">{"".join([*parts, *_evidence(report, result)])}</div>'
-    sign = _SIGNS.get(result.verdict, kind)
+    sign = signs.get(kind, kind)
     return (
         f'<td class="{kind}"><details name="cell"><summary>{sign}</summary>{panel}</details></td>'
     )

@@ -2,12 +2,16 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
+from vecspec.conformance import cli, commands
 from vecspec.conformance.reports.explaining import explain
 from vecspec.spec.clause import clauses
 
@@ -145,19 +149,23 @@ def test_every_clause_is_explained_with_an_example():
     assert "reset(rows=[1])" in explain("mask-spares")
 
 
-def test_a_second_request_to_end_does_not_cut_the_reports_short(monkeypatch):
-    import signal
+def test_the_version_is_that_of_the_package(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["--version"])
+    assert capsys.readouterr().out == f"vecspec {version('vecspec')}\n"
 
-    from vecspec.conformance import cli, commands
 
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT], ids=str)
+def test_a_second_request_to_end_does_not_cut_the_reports_short(monkeypatch, request, signum):
+    request.addfinalizer(partial(signal.signal, signum, signal.signal(signum, lambda *_: None)))
     written = []
 
     def command(arguments):
         try:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signum)
         finally:
-            signal.raise_signal(signal.SIGTERM)
+            signal.raise_signal(signum)
             written.append("reports")
 
     monkeypatch.setattr(commands, "list_command", command)
-    assert (cli.main(["list"]), written) == (128 + signal.SIGTERM, ["reports"])
+    assert (cli.main(["list"]), written) == (128 + signum, ["reports"])
