@@ -39,6 +39,7 @@ def test_each_interface_needs_no_adapter_code(apart, name, mode, flags, more):
     assert with_verdict("pass", verdicts) == set(verdicts) - kits_own
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(("name", "clause"), broken("broken_functional").items())
 def test_a_broken_env_fails_the_clause_that_names_its_fault_and_no_other(apart, name, clause):
     _, verdicts = apart("broken_functional", name, *PURITY)

@@ -121,7 +121,7 @@ def test_what_a_subject_leaves_in_its_interpreter_changes_no_verdict(
 
 def test_both_backends_give_the_same_verdicts(write):
     write("from gymnasium.vector import SyncVectorEnv as make")
-    selection = ("lifecycle/", "ownership/", "mode-is", "global")
+    selection = ("close", "before-reset", "error", "not-mutated", "mode-is", "global")
     forked, spawned = (
         {id: r.verdict for id, r in check("mine.py:make", *selection, isolation=way, **FEW).items()}
         for way in ("fork", "spawn")

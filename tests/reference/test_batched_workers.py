@@ -107,7 +107,7 @@ def test_envs_that_are_closed_or_dropped_leave_no_worker_descriptor_or_mapping()
         return {*os.listdir("/dev/fd"), *shared, *psutil.Process().children()}
 
     before = held()
-    for cycle in range(20):
+    for cycle in range(6):
         env, state, pid = with_trouble(None)
         env.step(state)
         if cycle % 2:

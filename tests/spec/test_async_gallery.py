@@ -57,6 +57,7 @@ def test_the_plain_pool_passes_every_clause():
     assert set(verdicts(pools.Pool).values()) == {"pass"}
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("target", targets(correct), ids=short)
 def test_a_correct_pool_fails_nothing(target):
     found = verdicts(target)

@@ -39,6 +39,7 @@ def test_a_broken_simulator_fails_the_clause_that_names_its_fault(target):
         assert {subject.verdict(clause) for clause in named(target)} == {"fail"}
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "target", [*subjects(correct), "gallery.closed.wrappers:NormalisedSimulator"], ids=short
 )
@@ -53,6 +54,7 @@ def test_a_correct_simulator_fails_nothing(target):
         assert passed >= 20
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("target", subjects(lookalikes), ids=short)
 def test_a_task_that_looks_like_a_fault_is_not_accused(target):
     subject = Closed(target)

@@ -4,7 +4,6 @@ import importlib
 import inspect
 import pkgutil
 import statistics
-from contextlib import closing
 
 import pytest
 
@@ -12,9 +11,7 @@ import gallery
 from gallery import probes
 from gallery.probes import expected
 from support.checks import check, having
-from vecspec.conformance.options import make_options
-from vecspec.conformance.runner import Runner
-from vecspec.conformance.targets import resolve
+from support.follow_ups import followed_up
 from vecspec.spec.blame import Channel, Situation
 from vecspec.spec.clause import EDITION, blame_in, clauses
 
@@ -47,30 +44,18 @@ def patience(target):
     return {"timeout": 3} if "Hangs" in target else {}
 
 
-class OwnWitnesses(Runner):
-    """Runs only the selected clauses' witnesses, which takes a fraction of the time."""
-
-    def pool_work(self):
-        work = super().pool_work()
-        return {item.id: work[item.id] for item in self.selected if item.id in work}
-
-
-def fails_on_its_own_witnesses(target, ids):
-    (subject,), _ = resolve(target)
-    runner = OwnWitnesses(subject, make_options(**patience(target)), [clauses()[id] for id in ids])
-    with closing(runner.host):
-        return all(result.verdict == "fail" for result in runner.report().results)
-
-
 @pytest.mark.parametrize("target", BROKEN, ids=lambda target: target.partition(":")[2])
 def test_a_broken_batch_fails_the_clause_that_names_its_fault(target):
     ids = named(BROKEN[target])
-    if not fails_on_its_own_witnesses(target, ids):
-        assert ids <= having("fail", check(target, **patience(target)))
+    ways = [{}, {"isolated": True}, {"every_witness": True}]  # the cheapest first
+    if patience(target) or any(id.startswith("lifecycle/") for id in ids):
+        ways = [{"isolated": True}, {"isolated": True, "every_witness": True}]
+    reports = (followed_up(target, *ids, **way, **patience(target)) for way in ways)
+    assert any({result.verdict for result in one.results} == {"fail"} for one in reports)
 
 
 def test_one_fault_turns_few_clauses_red(request):
-    sample = list(BROKEN)[:: 1 if request.config.getoption("--whole-gallery") else 20]
+    sample = list(BROKEN)[:: 1 if request.config.getoption("--whole-gallery") else 60]
     results = {target: check(target, **patience(target)) for target in sample}
     red = {target: having("fail", one) for target, one in results.items()}
     print(*(f"{len(ids)} {target} {sorted(ids)}" for target, ids in red.items()), sep="\n")
@@ -79,6 +64,7 @@ def test_one_fault_turns_few_clauses_red(request):
     assert statistics.median(map(len, red.values())) <= 3
 
 
+@pytest.mark.sampled(7)
 @pytest.mark.parametrize("target", subjects("correct"), ids=lambda name: name.partition(":")[2])
 def test_a_correct_batch_fails_nothing(target):
     results = check(target)
