@@ -18,9 +18,6 @@ from vecspec.conformance.runner import Runner
 from vecspec.spec.program import Reset
 from vecspec.spec.verdicts import Finding
 
-_NAMES = re.compile(r"<[^<>]* at 0x\w+>|`?\b(?:[A-Z][a-z\d]*){2,}\b(?<!Error)(?:\(.*?\))?`?")
-"""An object's address or a class's name, either of which an error may quote."""
-
 
 class Base(Runner):
     """It has a survey of its own, since the subject may declare or do what the base does not.
@@ -48,7 +45,8 @@ class Base(Runner):
         except CannotCheck:
             self._given_up = True
             return False
-        return any(_alike(finding, found) for found in (*evidence.findings, *evidence.suspects))
+        theirs = (*evidence.findings, *evidence.suspects)
+        return any(_alike(finding, found, self.recipe) for found in theirs)
 
     def _send(self, job: Job) -> Outcome:
         arguments = (self.recipe, self._takes, job.work, *job.arguments)
@@ -65,14 +63,17 @@ def on_base(
     return work(replace(rig, source=source, store=Store()), *arguments)
 
 
-def _alike(ours: Finding, theirs: Finding) -> bool:
+def _alike(ours: Finding, theirs: Finding, recipe: Recipe) -> bool:
     """Whether the same clause broke at the same call and row, with the same wrong value."""
     first = ours.program.calls[0] if ours.program else None
     random = isinstance(first, Reset) and first.seed is None
+    # An error may quote the class of the env that raises it, or an address.
+    names = (re.escape(name) for name in (recipe.stands_for, recipe.name.rpartition(".")[2]))
+    incidental = re.compile(rf"\b({'|'.join(names)}|0x\w+)\b")
 
     def gist(finding: Finding) -> str:
         # What follows tells how the probes differ from the plainest that each of the two takes.
-        told = _NAMES.sub("", finding.message.partition(" The probes")[0])
+        told = incidental.sub("", finding.message.partition(" The probes")[0])
         return told.partition("expected")[0] if random else told
 
     answers = ours.clause in (theirs.clause, theirs.unless, *theirs.claims)

@@ -12,7 +12,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -31,6 +31,8 @@ class Recipe:
     """The dotted name of each class in the code."""
     takes_rows: bool
     """Otherwise it is a closed simulator, and takes only their number."""
+    stands_for: str = field(compare=False)
+    """The name of the subject's own class in its place."""
 
     def maker(self, takes: str) -> Callable[[Any], Any]:
         """A target whose parameter is `takes`."""
@@ -115,7 +117,8 @@ class Recipes:
             return None
         code = f"{cls.__name__}({', '.join(spelled)})"
         takes_rows = _ROWS in code.replace(_WIDTH, "")
-        return Recipe(imports[0], code, (*dict.fromkeys(imports),), takes_rows) if sized else None
+        used = tuple(dict.fromkeys(imports))
+        return Recipe(used[0], code, used, takes_rows, type(env).__name__) if sized else None
 
     def _argument(self, value: Any, first: bool, imports: list[str]) -> str | None:
         # The probes go in bare, or a fault in what the user puts around them would be the base's.

@@ -77,7 +77,9 @@ def scribble(value):
         for part in value:
             scribble(part)
     elif isinstance(value, np.ndarray) and value.flags.writeable:
-        value[...] = ~value if value.dtype == bool else 99''',
+        value[...] = ~value if value.dtype == bool else 99
+    elif hasattr(value, "detach"):
+        value.detach().copy_(value == 0)''',
 }
 _MAIN = """\
 if __name__ == "__main__":
