@@ -73,6 +73,10 @@ def is_file_name(where: str) -> bool:
     return where.endswith(".py") or os.sep in where or "/" in where
 
 
+def is_installed(path: str) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+
+
 def import_paths() -> tuple[str, ...]:
     """The folders on `sys.path` that are the user's own, and then the working directory."""
     ours = {sys.prefix, sys.base_prefix, sys.exec_prefix, sys.base_exec_prefix}

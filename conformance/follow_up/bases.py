@@ -46,7 +46,21 @@ class Base(Runner):
             self._given_up = True
             return False
         theirs = (*evidence.findings, *evidence.suspects)
-        return any(_alike(finding, found, self.recipe) for found in theirs)
+        return any(self._alike(finding, found) for found in theirs)
+
+    def _alike(self, ours: Finding, theirs: Finding) -> bool:
+        """Whether the same clause broke at the same call and row, with the same wrong value."""
+        recipe, first = self.recipe, ours.program.calls[0] if ours.program else None
+        # Values tell nothing without a seed, and neither do they or the call on other sub-envs.
+        other_rows = recipe.takes_rows and self._takes == "num_envs"
+        other_values = other_rows or (isinstance(first, Reset) and first.seed is None)
+        # An error may quote the class of the env that raises it, or an address.
+        names = (re.escape(name) for name in (recipe.stands_for, recipe.name.rpartition(".")[2]))
+        incidental = [rf"\b({'|'.join(names)}|0x\w+)\b", " The probes.*"]
+        incidental += [r"^At call \d+"] * other_rows + ["expected.*"] * other_values
+        gists = {re.sub("|".join(incidental), "", one.message) for one in (ours, theirs)}
+        answers = ours.clause in (theirs.clause, theirs.unless, *theirs.claims)
+        return answers and ours.channel is theirs.channel and len(gists) == 1
 
     def _send(self, job: Job) -> Outcome:
         arguments = (self.recipe, self._takes, job.work, *job.arguments)
@@ -60,21 +74,8 @@ def on_base(
     rig: Rig, recipe: Recipe, takes: str, work: Callable[..., Iterator[Any]], *arguments: Any
 ) -> Iterator[Any]:
     source = LoadedSource(recipe.maker(takes), takes, takes_device=False)
-    return work(replace(rig, source=source, store=Store()), *arguments)
-
-
-def _alike(ours: Finding, theirs: Finding, recipe: Recipe) -> bool:
-    """Whether the same clause broke at the same call and row, with the same wrong value."""
-    first = ours.program.calls[0] if ours.program else None
-    random = isinstance(first, Reset) and first.seed is None
-    # An error may quote the class of the env that raises it, or an address.
-    names = (re.escape(name) for name in (recipe.stands_for, recipe.name.rpartition(".")[2]))
-    incidental = re.compile(rf"\b({'|'.join(names)}|0x\w+)\b")
-
-    def gist(finding: Finding) -> str:
-        # What follows tells how the probes differ from the plainest that each of the two takes.
-        told = incidental.sub("", finding.message.partition(" The probes")[0])
-        return told.partition("expected")[0] if random else told
-
-    answers = ours.clause in (theirs.clause, theirs.unless, *theirs.claims)
-    return answers and ours.channel is theirs.channel and gist(ours) == gist(theirs)
+    # `--against` and `--policy` are for the user's sub-envs, which a base does not get.
+    settings = (
+        replace(rig.settings, against=None, policy=None) if recipe.takes_rows else rig.settings
+    )
+    return work(replace(rig, source=source, settings=settings, store=Store()), *arguments)

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from vecspec.conformance.driving.fitting import fit_probes
@@ -17,12 +16,10 @@ from vecspec.conformance.follow_up.recipes import Constructors, Recipe, Recipes
 from vecspec.conformance.follow_up.standalone.entry import Entry, api_of, by_import, by_recipe
 from vecspec.conformance.loading import LoadedSource, load_object
 from vecspec.conformance.registry import registry
-from vecspec.conformance.targets import Target
+from vecspec.conformance.targets import Target, is_installed
 from vecspec.spec.blame import Situation
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
-
-_INSTALLED = {"site-packages", "dist-packages"}
 
 
 @dataclass(frozen=True)
@@ -74,8 +71,7 @@ def _library_test(target: Target, made: object) -> Callable[[str], bool]:
 
     def is_library(module: str) -> bool:
         file = getattr(sys.modules.get(module), "__file__", None) or ""
-        installed = not _INSTALLED.isdisjoint(Path(file).parts)
-        return _package(module) not in own and (installed or _package(module) in served)
+        return _package(module) not in own and (is_installed(file) or _package(module) in served)
 
     return is_library
 

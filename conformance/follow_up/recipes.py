@@ -10,16 +10,22 @@ import importlib
 import inspect
 import math
 import sys
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from vecspec.conformance.registry import registry
+from vecspec.spec.probes.counters import Probe
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
 
 _ROWS, _WIDTH = "env_fns", "len(env_fns)"
+_STAND_IN = Probe((5, 9, 7))
+"""For the sub-envs of a closed subject, which are the user's code."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,14 @@ class Recipe:
     """The name of the subject's own class in its place."""
 
     def maker(self, takes: str) -> Callable[[Any], Any]:
-        """A target whose parameter is `takes`."""
+        """A target whose parameter is `takes`. A closed one brings its own sub-envs, if any."""
 
         def make(rows: Any) -> Any:
             names = (dotted.rpartition(".") for dotted in self.imports)
             scope = {name: getattr(importlib.import_module(at), name) for at, _, name in names}
-            return eval(self.code, {**scope, _ROWS: rows if self.takes_rows else range(rows)})
+            if takes == "num_envs":
+                rows = [partial(ProbeEnv, _STAND_IN, row) for row in range(rows)]
+            return eval(self.code, {**scope, _ROWS: rows})
 
         parameter = inspect.Parameter(takes, inspect.Parameter.POSITIONAL_OR_KEYWORD)
         make.__signature__ = inspect.Signature([parameter])  # type: ignore[attr-defined]
@@ -158,7 +166,8 @@ def _is_data(value: Any) -> bool:
 def _layers(holder: object, seen: set[int]) -> Iterator[object]:
     seen.add(id(holder))
     for value in list(getattr(holder, "__dict__", {}).values()):
-        for part in value if type(value) in (list, tuple) else [value]:
+        parts = list(value.values()) if type(value) in (dict, OrderedDict) else value
+        for part in parts if type(parts) in (list, tuple) else [value]:
             if id(part) not in seen and registry().serves(type(part)):
                 yield from _layers(part, seen)
     yield holder

@@ -57,11 +57,13 @@ class FollowingUp(Runner):
     def _bases(self) -> list[Base]:
         traits = self.profile.traits
         # A library that speaks TensorDict may want the sub-envs in its own form.
-        rows = _TAKES.get(traits.rows, "env_fns"), *["td_env_fns"] * traits.tensordict
+        rows = dict.fromkeys(
+            [_TAKES.get(traits.rows, "env_fns"), *["td_env_fns"] * traits.tensordict]
+        )
         return [
             Base(self, recipe, takes)
             for recipe in self._construction.bases
-            for takes in (dict.fromkeys(rows) if recipe.takes_rows else ["num_envs"])
+            for takes in (["num_envs"] if traits.closed or not recipe.takes_rows else rows)
         ]
 
     def _script(self, finding: Finding) -> str | None:

@@ -106,6 +106,14 @@ def test_a_closed_simulator_inherits_too(origins):
     ]
 
 
+def test_a_closed_batch_inherits_from_its_class_on_other_sub_envs(origins):
+    source = """
+        def make(num_envs):
+            return gym.make_vec("CartPole-v1", num_envs, vectorization_mode="sync")
+    """
+    assert origins(source, POPS_MASK, "lifecycle/refused-step-advances-no-row") == [SYNC] * 2
+
+
 @pytest.mark.parametrize("alone", ["raise TypeError", "time.sleep(600)"], ids=["raises", "hangs"])
 def test_a_base_that_does_not_run_by_itself_changes_nothing(origins, write, alone):
     library = f"""

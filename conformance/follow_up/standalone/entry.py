@@ -14,7 +14,7 @@ from vecspec.conformance.follow_up.recipes import Recipe
 from vecspec.conformance.follow_up.standalone.apis import APIS
 from vecspec.conformance.follow_up.standalone.literals import literal
 from vecspec.conformance.loading import load_object
-from vecspec.conformance.targets import Target, is_file_name
+from vecspec.conformance.targets import Target, is_file_name, is_installed
 
 
 def _workers_linger() -> bool:
@@ -92,7 +92,7 @@ def _paths(import_paths: Sequence[str], folders: list[str]) -> tuple[str, ...]:
     specs = [getattr(m, "__spec__", None) for name, m in [*sys.modules.items()] if "." not in name]
     places = (spec.submodule_search_locations or [spec.origin or ""] for spec in specs if spec)
     used = {os.path.dirname(place) for some in places for place in some}
-    first = [path for path in import_paths[:-1] if path in used]
+    first = [path for path in import_paths[:-1] if path in used and not is_installed(path)]
     last = [path for path in dict.fromkeys((*import_paths[-1:], *folders[::-1])) if path in used]
     last = [path for path in last if path not in first]
     return (

@@ -51,7 +51,8 @@ def plans(failure: Failure) -> list[Plan]:
 
     def plan(parts: Any, detail: Detail) -> Plan:
         levels: dict[str, Any] = dict.fromkeys(parts, detail)
-        return Plan(**levels | dict.fromkeys(recorded, Detail.RECORDED))
+        levels |= dict.fromkeys(recorded, Detail.RECORDED)
+        return Plan(**levels)
 
     least = plan(shown, Detail.COUNTED)
     ladder = [least, replace(least, whole=True), plan(shown, Detail.RECORDED)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -242,9 +243,7 @@ class SubEnv:
         """What the probes return in a right run, by the calls since the last seed."""
         rows = []
         for row, probe in enumerate(self._probes):
-            visits = self._failure.visit(
-                ProbeEnv(probe, row), row, lambda tick, p=probe, r=row: action_for(p, r, tick)
-            )
+            visits = self._failure.visit(ProbeEnv(probe, row), row, partial(action_for, probe, row))
             rows.append({v.state.calls - 1: code for v in visits if (code := spell(v.returned))})
         count = 1 + max((place for row in rows for place in row), default=0)
         spare = next((code for row in rows for code in row.values()), "1.0")
