@@ -22,24 +22,30 @@ class Missing:
         return self.why
 
 
-def snapshot(value: Any) -> Any:
-    """A deep copy in plain containers and NumPy arrays. An object array becomes a `PerRow`."""
-    if isinstance(value, np.ndarray):
-        if value.dtype != object:
-            return np.array(value)
-        return PerRow(map(snapshot, value)) if value.ndim else snapshot(value.item())
+def snapshot(value: Any, within: tuple[int, ...] = ()) -> Any:
+    """A deep copy in plain containers and NumPy arrays. An object array becomes a `PerRow`.
+
+    `within` has the ids of the containers around it. An info that a sub-env reuses comes to hold
+    itself when a library files it under its own `final_info`.
+    """
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return np.array(value)
     if isinstance(value, _ATOMS):
         return value
-    if (members := _members(value)) is not None:
-        return PerRow(map(snapshot, members))
+    if id(value) in within:
+        return "a container that holds itself"
+    within = (*within, id(value))
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return snapshot(value.item(), within)
+    members = value if isinstance(value, np.ndarray | PerRow) else _members(value)
+    if members is not None:
+        return PerRow(snapshot(item, within) for item in members)
     if isinstance(value, Mapping):
-        return {key: snapshot(item) for key, item in value.items()}
-    if isinstance(value, PerRow):
-        return PerRow(map(snapshot, value))
+        return {key: snapshot(item, within) for key, item in value.items()}
     if isinstance(value, list):
-        return [snapshot(item) for item in value]
+        return [snapshot(item, within) for item in value]
     if isinstance(value, tuple):
-        return tuple(snapshot(item) for item in value)
+        return tuple(snapshot(item, within) for item in value)
     if hasattr(value, "detach"):
         return _from_tensor(value.detach())
     return np.array(value.__array__()) if hasattr(value, "__array__") else value
@@ -57,8 +63,11 @@ def _members(value: Any) -> Any:
     return getattr(value, "__dict__", {}).get("tensordicts")
 
 
-def leaves(value: Any) -> Iterator[Any]:
+def leaves(value: Any, within: tuple[int, ...] = ()) -> Iterator[Any]:
     """Everything in `value` that is not a container."""
+    if id(value) in within:
+        return
+    within = (*within, id(value))
     if (members := _members(value)) is not None:
         value = members
     elif isinstance(value, Mapping):
@@ -67,7 +76,7 @@ def leaves(value: Any) -> Iterator[Any]:
         value = list(value.flat)
     if isinstance(value, list | tuple):
         for item in value:
-            yield from leaves(item)
+            yield from leaves(item, within)
     else:
         yield value
 
@@ -200,12 +209,12 @@ def _is_writable(tensor: Any) -> bool:
     return not (expanded or tensor.is_inference())
 
 
-def _dicts(value: Any) -> list[MutableMapping[Any, Any]]:
-    if isinstance(value, dict):
-        return [*_dicts(list(value.values())), value]
-    if isinstance(value, list | tuple):
-        return [found for item in value for found in _dicts(item)]
-    return []
+def _dicts(value: Any, within: tuple[int, ...] = ()) -> list[MutableMapping[Any, Any]]:
+    if not isinstance(value, dict | list | tuple) or id(value) in within:
+        return []
+    items = value.values() if isinstance(value, dict) else value
+    inner = [found for item in items for found in _dicts(item, (*within, id(value)))]
+    return [*inner, value] if isinstance(value, dict) else inner
 
 
 def row_of(batch: Any, index: int, width: int, like: Any = None) -> Any:

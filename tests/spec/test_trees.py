@@ -84,3 +84,15 @@ def test_an_output_may_cover_only_some_rows():
 
 def read_rows(output, likes):
     return rows_of(snapshot(contents(output)), likes)
+
+
+def test_an_info_that_holds_itself_is_copied_and_overwritten():
+    shared = np.zeros(2)
+    info = {"costs": [shared, shared]}
+    info["final_info"] = np.array([info, None])
+    info["again"] = [info]
+    copied = snapshot(info)
+    assert difference(copied["costs"], [[0, 0], [0, 0]]) is None
+    assert difference(copied, snapshot(info)) is None
+    overwrite(info)
+    assert info == {} and shared.all()

@@ -12,3 +12,9 @@ test_scripts = scripts_show_their_faults("pufferlib")
 def test_the_vector_envs_of_gymnasium_0_29_are_checked_as_same_step(target):
     results = check(target, "same-step", "declared-mode-is-real", "infos-reach-their-row")
     assert having("pass", results) == set(results)
+
+
+def test_an_info_that_gymnasium_0_29_files_under_itself_fails_one_clause():
+    results = check("gymnasium-sync", "infos-")
+    assert "ownership/infos-survive-reuse" in having("fail", results)
+    assert not having("error", results)
