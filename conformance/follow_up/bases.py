@@ -51,13 +51,14 @@ class Base(Runner):
     def _alike(self, ours: Finding, theirs: Finding) -> bool:
         """Whether the same clause broke at the same call and row, with the same wrong value."""
         recipe, first = self.recipe, ours.program.calls[0] if ours.program else None
-        # Values tell nothing without a seed, and neither do they or the call on other sub-envs.
+        # Values tell nothing without a seed, and other sub-envs show it elsewhere as well.
         other_rows = recipe.takes_rows and self._takes == "num_envs"
         other_values = other_rows or (isinstance(first, Reset) and first.seed is None)
         # An error may quote the class of the env that raises it, or an address.
         names = (re.escape(name) for name in (recipe.stands_for, recipe.name.rpartition(".")[2]))
         incidental = [rf"\b({'|'.join(names)}|0x\w+)\b", " The probes.*"]
-        incidental += [r"^At call \d+"] * other_rows + ["expected.*"] * other_values
+        incidental += ["expected.*"] * other_values
+        incidental += [r"^At call \d+", r"the \w+ differs.*"] * other_rows
         gists = {re.sub("|".join(incidental), "", one.message) for one in (ours, theirs)}
         answers = ours.clause in (theirs.clause, theirs.unless, *theirs.claims)
         return answers and ours.channel is theirs.channel and len(gists) == 1
