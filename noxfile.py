@@ -104,6 +104,13 @@ def gallery(session: nox.Session) -> None:
 
 
 @nox.session
+def false_alarms(session: nox.Session) -> None:
+    """Run every relation on correct noisy simulators, under many seeds."""
+    install(session, "-e", ".[pytest]")
+    session.run("pytest", "-q", "-n", "auto", "tests/suites/test_false_alarms.py", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Run ruff on all code."""
     install(session, "ruff")

@@ -6,6 +6,7 @@ Each outcome is appended to a file in `reports/`, so a run that was stopped goes
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import random
 import signal
@@ -20,7 +21,6 @@ from mutation import checking, mutants, oracle
 from mutation.mutants import Mutant
 from vecspec.conformance.errors import CannotCheck
 from vecspec.conformance.isolation.forking import in_own_process
-from vecspec.conformance.registry import registry
 from vecspec.spec.clause import clauses
 
 Outcome = dict[str, Any]
@@ -55,6 +55,8 @@ def outputs_of(subject: str, takes_rows: bool) -> Any:
     outputs, again = (oracle.outputs(mutants.load(subject), takes_rows) for _ in range(2))
     if outputs is None or outputs != again:
         raise SystemExit(f"{subject} raises, or its outputs do not repeat")
+    checking.surveyed(mutants.load(subject), takes_rows)  # so that no fork has to import anything
+    gc.freeze()
     return outputs
 
 
@@ -137,9 +139,9 @@ def main() -> None:
     parser.add_argument("--again", action="store_true", help="check the stored survivors anew")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    registry()  # once, and not in every fork
     for kind in [given.kind] if given.kind else mutants.SUBJECTS:
         report(measure(kind, given.seed, given.count, given.again))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -10,11 +10,15 @@ from vecspec.conformance.runner import SWEEP
 from vecspec.spec.clause import clauses
 
 
+def surveyed(make: Any, takes_rows: bool) -> Surveyed:
+    return (Surveyed if takes_rows else Closed)(make)
+
+
 def failures(
     make: Any, takes_rows: bool, first: Sequence[str] = (), known: Collection[str] = ()
 ) -> Iterator[tuple[str, str]]:
     """Each failing clause that is not `known`, and its message. The clauses in `first` go first."""
-    subject = (Surveyed if takes_rows else Closed)(make)
+    subject = surveyed(make, takes_rows)
     for clause in dict.fromkeys([*first, *clauses(), *[SWEEP] * takes_rows]):
         if clause not in known:
             evidence = subject.sweep() if clause == SWEEP else subject.evidence(clause)

@@ -76,8 +76,11 @@ class Session(Instance, Protocol):
     def attributes(self) -> dict[str, Any]:
         """A copy of each array that the subject holds with a line for each row, by its name."""
 
-    def declared_limit(self) -> int | None:
-        """The time limit, if the subject holds one under a name that libraries give it."""
+    def declared_limit(self, in_steps: bool) -> int | None:
+        """The time limit, if the subject holds one under a name that libraries give it.
+
+        `in_steps`: only one that is sure to count the caller's steps.
+        """
 
     def batch(self, rows: Any) -> Any:
         """One action for each row, stacked as the subject takes them."""

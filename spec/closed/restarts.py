@@ -59,8 +59,12 @@ def _under_noise(lab: Lab) -> tuple[Faults, Basis]:
     divergence = if_possible(numbers.not_drawn_again, lab)
     if divergence and not carrying.has_curriculum(lab):
         return [(Fault.START, "", divergence)], Basis.CHANCE
-    divergence = if_possible(landmarks.borrowed_limit, lab, False)
-    return [(Fault.LEAK, "", divergence)] if divergence else [], Basis.APPEARANCE
+    if divergence := if_possible(landmarks.borrowed_limit, lab, False):
+        return [(Fault.LEAK, "", divergence)], Basis.APPEARANCE
+    divergence = None if streams.per_row(lab) else if_possible(pasts.draws_outlive, lab)
+    if divergence and (carrying.has_curriculum(lab) or if_possible(reseeding.replays_a_start, lab)):
+        divergence = None  # each has a clause of its own, since it may be meant
+    return [(Fault.LEAK, "", divergence)] if divergence else [], Basis.EXACT
 
 
 def leaks_nothing(lab: Lab) -> None:

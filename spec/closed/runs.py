@@ -136,8 +136,8 @@ def never_ends(lab: Lab) -> str:
 
 
 @shared
-def declared_limit(lab: Lab) -> int | None:
-    return lab.using(lambda session: session.declared_limit())[0]
+def declared_limit(lab: Lab, in_steps: bool = False) -> int | None:
+    return lab.using(lambda session: session.declared_limit(in_steps))[0]
 
 
 def first_of_each_kind(lab: Lab, found: list[Episode]) -> list[Episode]:

@@ -41,7 +41,7 @@ def target(request):
 
 def is_newer(target):
     """Only edition 2 has the clause, or gives it the blame."""
-    return "robots" in target or "NoiseFromTheGlobal" in target
+    return any(word in target for word in ("robots", "rovers", "NoiseFromTheGlobal"))
 
 
 def can_be_noisy(target):

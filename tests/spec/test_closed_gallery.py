@@ -7,6 +7,7 @@ import pytest
 from gallery.closed import (
     broken_resets,
     broken_robots,
+    broken_rovers,
     broken_rows,
     broken_values,
     correct,
@@ -93,7 +94,7 @@ def test_one_fault_turns_few_clauses_red(request):
 
 
 def test_every_broken_simulator_is_expected_to_fail_something():
-    broken = subjects(broken_resets, broken_robots, broken_rows, broken_values)
+    broken = subjects(broken_resets, broken_robots, broken_rovers, broken_rows, broken_values)
     assert set(broken) <= set(EXPECTED)
 
 

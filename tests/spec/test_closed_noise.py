@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import vector
 
-from gallery.closed import broken_resets, broken_robots, broken_rows, robots, sim
+from gallery.closed import broken_resets, broken_robots, broken_rows, robots, rovers, sim
 from gallery.closed.noise import Sensors, Wind, under
 from support.in_process import Closed, Surveyed
 from vecspec.spec.clause import ON_RECORDINGS, clauses
@@ -36,13 +36,12 @@ def message(make, clause):
 
 
 @pytest.mark.parametrize("make", ROBOTS)
-def test_a_correct_noisy_simulator_is_accused_of_nothing(make, request):
-    seeds = range(10) if request.config.getoption("--whole-gallery") else [ROBOTS.index(make)]
-    for seed in seeds:
-        subject = Closed(make, {"slow_start": seed % 3 == 2}, seed=100 * seed)
-        evidence = [subject.evidence(clause) for clause in STRONGER]
-        assert [found.message for one in evidence for found in one.findings] == [], seed
-        assert sum(one.verdict == "pass" for one in evidence) >= 5
+def test_a_correct_noisy_simulator_is_accused_of_nothing(make):
+    seed = ROBOTS.index(make)
+    subject = Closed(make, {"slow_start": seed % 3 == 2}, seed=100 * seed)
+    evidence = [subject.evidence(clause) for clause in STRONGER]
+    assert [found.message for one in evidence for found in one.findings] == []
+    assert sum(one.verdict == "pass" for one in evidence) >= 5
 
 
 @pytest.mark.parametrize(
@@ -114,6 +113,29 @@ def test_a_subject_whose_episodes_do_not_end_is_told_the_option():
     subject = Closed(Endless, max_steps=30)
     assert "--max-steps 5001" in subject.profile.notes[-1]
     assert "--max-steps 5001" in subject.evidence("reset/next-step-pays-nothing").reason
+
+
+@pytest.mark.parametrize(("late", "verdict"), [(-1, "pass"), (1, "pass"), (2, "fail")])
+def test_a_declared_limit_may_strike_one_step_early_or_late(late, verdict):
+    class Declares(rovers.IsaacStyle):
+        def flags(self):
+            return super().flags()[0], self.age >= self.max_episode_length + late
+
+    assert Closed(Declares, num_envs=4).verdict("reset/declared-limit-is-real") == verdict
+
+
+class RepeatsActions(vector.VectorWrapper):
+    def __init__(self, num_envs):
+        super().__init__(rovers.Selecting(num_envs))
+
+    def step(self, actions):
+        self.env.move(actions)
+        self.env.age += 1
+        return self.env.step(actions)
+
+
+def test_a_limit_under_a_wrapper_may_count_other_steps():
+    assert Closed(RepeatsActions).verdict("reset/declared-limit-is-real") == "unsupported"
 
 
 def test_a_policy_may_draw_from_the_subjects_global_generator():

@@ -18,9 +18,10 @@ from vecspec.spec.closed.recording import LARGE
 from vecspec.spec.values import leaves, snapshot
 
 _DEPTH, _OBJECTS = 6, 2000
+_IN_STEPS = ("max_episode_length", "max_episode_steps")
+"""Isaac Lab, rsl_rl and Gymnasium count these in steps. Others may be seconds or frames."""
 _LIMITS = (
-    "max_episode_length",
-    "max_episode_steps",
+    *_IN_STEPS,
     "_max_episode_steps",
     "max_steps_in_episode",
     "episode_length",
@@ -64,8 +65,10 @@ def with_rows(subject: object, width: int, returned: Any) -> dict[str, Any]:
     return {path: one for path, one in arrays.items() if one.dtype.kind in "biuf"}
 
 
-def declared_limit(subject: object) -> int | None:
-    for (_, holder), name in itertools.product(_reachable(subject), _LIMITS):
+def declared_limit(subject: object, in_steps: bool) -> int | None:
+    # What lies under a wrapper may count other steps than the caller's.
+    holders = (holder for path, holder in _reachable(subject) if not (in_steps and path))
+    for holder, name in itertools.product(holders, _IN_STEPS if in_steps else _LIMITS):
         # Asking for what an object lacks may be passed on to its workers.
         if inspect.getattr_static(holder, name, None) is not None:
             with suppress(Exception):

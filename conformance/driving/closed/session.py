@@ -78,8 +78,8 @@ class Session(Instance, protocols.Session):
     def attributes(self) -> dict[str, Any]:
         return attributes.with_rows(self.subject, self.width, self.observations)
 
-    def declared_limit(self) -> int | None:
-        return attributes.declared_limit(self.subject)
+    def declared_limit(self, in_steps: bool) -> int | None:
+        return attributes.declared_limit(self.subject, in_steps)
 
     def begin(self) -> None:
         for call in self.opening:

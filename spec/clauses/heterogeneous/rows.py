@@ -14,10 +14,10 @@ from vecspec.spec.clauses.nested_keys.declarations import declared_on
 from vecspec.spec.clauses.witnesses import tour
 from vecspec.spec.closed import runs, single_env
 from vecspec.spec.closed.appearance import landmarks
-from vecspec.spec.closed.chance import numbers
+from vecspec.spec.closed.chance import numbers, restarting
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import accuse, compare
-from vecspec.spec.closed.exact import functional, masks, neighbours
+from vecspec.spec.closed.exact import carrying, functional, masks, neighbours
 from vecspec.spec.closed.exact.neighbours import Disturbance
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.relation import NOISY, if_possible, unless_broken
@@ -77,6 +77,8 @@ class RowsKeepTheirOwnSchedule:
         unless_broken(lab, neighbours.undisturbed)
         found = numbers.when_others_restart(lab, standing=False)
         found = found or landmarks.borrowed_limit(lab, from_others=True)
+        if not (found or lab.traits.seeding is Seeding.NONE or carrying.has_curriculum(lab)):
+            found = if_possible(restarting.restart_disturbs, lab)
         return found or RowsKeepTheirOwnSchedule.other_rows_endings_do_not_matter(lab)
 
 

@@ -43,6 +43,10 @@ class StepAdvancesEachRowOnce:
     def no_row_waits_for_others(lab: Lab) -> Divergence | None:
         return numbers.when_others_restart(lab, standing=True) or motion.frozen_row(lab)
 
+    @closed(Basis.APPEARANCE, needs.CLOSED, edition=2)
+    def some_row_moves(lab: Lab) -> Divergence | None:
+        return by_appearance(lab, motion.nothing_happens) or motion.frozen_row(lab)
+
 
 @clause("reset/episode-ends-when-row-says", MUST)
 class EpisodeEndsWhenRowSays:

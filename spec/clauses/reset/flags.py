@@ -28,10 +28,32 @@ class TimeLimitIsATruncation:
 
     @closed(Basis.APPEARANCE)
     def longest_episodes_are_truncated(lab: Lab) -> Divergence | None:
-        if lab.traits.flags is Flags.ONE and Aspect.TIME_OUT not in runs.main(lab).audited:
+        one = lab.traits.flags is Flags.ONE and Aspect.TIME_OUT not in runs.main(lab).audited
+        # rsl_rl's interface has time-outs and a limit, so one that lacks the first has left it out.
+        if one and not (lab.traits.integer_flags and runs.declared_limit(lab, in_steps=True)):
             raise Unsupported("needs a flag for truncation")
         unless_broken(lab, flags.one_flag_twice, beginnings.not_restarted)
         return flags.limit_terminates(lab)
+
+
+@clause("reset/declared-limit-is-real", SHOULD, needs=[needs.CLOSED], edition=2)
+class DeclaredLimitIsReal:
+    """A simulator that declares a time limit in steps ends its episodes there, give or take one.
+
+    Training code scales rewards by it, spreads the rows' first episodes over it and waits that long
+    for an evaluation. Some tasks declare one and turn it off on purpose.
+
+    Example: `max_episode_length` is 1000, and the count goes up in each of four substeps, so every
+    episode is truncated after 250 steps.
+    """
+
+    @closed(Basis.SINGLE_RUN)
+    def episodes_end_at_the_limit(lab: Lab) -> Divergence | None:
+        limit = runs.declared_limit(lab, in_steps=True) or 0
+        if limit <= 0:
+            raise Unsupported("needs an attribute max_episode_length or max_episode_steps")
+        unless_broken(lab, beginnings.not_restarted, flags.unflagged_restart)
+        return flags.limit_is_another(lab, limit)
 
 
 @clause(

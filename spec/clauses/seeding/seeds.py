@@ -30,12 +30,12 @@ from vecspec.spec.closed.dialect.starts import (
     starts_run,
 )
 from vecspec.spec.closed.exact import functional, history, masks, neighbours
-from vecspec.spec.closed.lab import Lab
+from vecspec.spec.closed.lab import Lab, Session
 from vecspec.spec.closed.relation import first_divergence, if_possible, unless_broken
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
 from vecspec.spec.traits import Seeding
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised, SubjectRaised, Unsupported
 
 SEEDS_BY_ROW = Need("seeds that go by row under a mask", lambda t: not t.seeds_count_in_mask)
 OWN_STREAMS = Need(needs.ROW_STREAMS.text, needs.ROW_STREAMS.met)
@@ -55,6 +55,26 @@ class SeedIsAccepted:
         if bench.profile.declared.seeding is Seeding.NONE:
             raise Unsupported(f"needs {needs.SEEDS.text}")
         require_accepted(bench, Reset(seed=11))
+
+    @closed(Basis.SINGLE_RUN, needs.CLOSED, edition=2)
+    def seed_is_taken_or_refused(lab: Lab) -> Divergence | None:
+        """A simulator may refuse a seed, and say so. An error about something else is a slip."""
+        if lab.traits.seeding is not Seeding.NONE:
+            runs.main(lab)
+            return None
+
+        def slip(session: Session) -> str:
+            label = f"reset(seed={lab.seed})"
+            error = session.attempt(label, partial(session.subject.reset, lab.seed, None, None))
+            if error is None or isinstance(error, NotImplementedError | AssertionError):
+                return ""
+            slipped = isinstance(error, NameError | AttributeError | LookupError)
+            says_so = "seed" in str(error).lower() and not slipped
+            return "" if says_so else f"{SubjectRaised(label, error, False)}."
+
+        if lab.rig.profile.declared.seeding is not Seeding.NONE and (told := lab.using(slip)[0]):
+            return Divergence(f"{told} A reset without a seed works.")
+        raise Unsupported(f"needs {needs.SEEDS.text}")
 
 
 def _wider(lab: Lab) -> list[int]:

@@ -32,7 +32,8 @@ def in_one_run(lab: Lab) -> Faults:
         if divergence:
             found.append((Fault.START, kind, divergence))
         elif divergence := if_possible(_ends_again, lab, run, alike):
-            restarted = if_possible(_looks_fresh, lab, run, alike[0])
+            fresh = if_possible(_looks_fresh, lab, run, alike[0])
+            restarted = lab.edition >= 2 if fresh is None else fresh
             found.append((Fault.LEAK if restarted else Fault.START, kind, divergence))
     if (
         not found
@@ -67,6 +68,8 @@ def _not_started(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence
 
 def _ends_again(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence | None:
     """A row that ends at every step from here on, where no sampled episode ends at its first."""
+    if lab.edition >= 2 and if_possible(starts_run, lab) is None:
+        return _ends_for_ever(run, endings)
     sampled = starts_run(lab).frames
     if any(b.ended for a, b in itertools.pairwise(sampled) if isinstance(a.call, Reset)):
         return None
@@ -77,6 +80,21 @@ def _ends_again(lab: Lab, run: Recording, endings: list[Episode]) -> Divergence 
             if any(ending.row in first.frames[-1].ended for first in tried):
                 continue  # the action that is held down ends any episode at once
             message = f"the row {ending.kind} at call {ending.tick + 1}, and goes on ending"
+            return run.divergence(ending.following + 1, ending.row, message)
+    return None
+
+
+def _ends_for_ever(run: Recording, endings: list[Episode]) -> Divergence | None:
+    """Where there is no reset to sample starts with, only the first episodes show a usual one."""
+    if any(frame.ended for frame in run.frames[: limits.FEW]):
+        return None
+    for ending in endings:
+        following = run.frames[ending.following + 1 :]
+        if len(following) >= 2 * limits.ENOUGH and all(ending.row in f.ended for f in following):
+            message = (
+                f"the row {ending.kind} at call {ending.tick + 1}, and ended again at each of the "
+                f"{len(following)} steps that followed"
+            )
             return run.divergence(ending.following + 1, ending.row, message)
     return None
 

@@ -31,7 +31,11 @@ def limit_terminates(lab: Lab) -> Divergence | None:
     ends = runs.endings(lab, run)
     limit = max(ending.length for ending in ends)
     longest = [ending for ending in ends if ending.length == limit]
-    if any(run.at(ending.tick, ending.row).truncated for ending in longest):
+    cut = [ending for ending in ends if "truncated" in ending.kind]
+    whole = [ending for ending in longest if ending not in cut]
+    # Where the flags are swapped, a fall at the very limit is truncated as all others are.
+    swapped = len({e.length for e in cut}) > limits.FEW and len(whole) > len(longest) / 2
+    if whole != longest and not swapped:
         return None
     lasts = {ending.row: ending.following for ending in ends}
     outlasted = any(len(run.frames) - 1 - lasts.get(row, 0) > limit for row in run.rows)
@@ -48,8 +52,35 @@ def limit_terminates(lab: Lab) -> Divergence | None:
     in_the_task = shows_time(lab) and if_possible(landmarks.clock, lab) is None
     require(declared or not in_the_task, f"its state says when the {limit} steps are over")
     why = "at the limit that it declares" if declared else "and none lasts longer"
-    message = f"all {len(longest)} episodes that reached {limit} steps were terminated, {why}"
-    return run.divergence(longest[0].tick, longest[0].row, message)
+    some = "all" if whole == longest else f"{len(whole)} of the"
+    message = f"{some} {len(longest)} episodes that reached {limit} steps were terminated, {why}"
+    message += ". Shorter ones were truncated, so the flags seem to be swapped" * swapped
+    return run.divergence(whole[0].tick, whole[0].row, message)
+
+
+def limit_is_another(lab: Lab, limit: int) -> Divergence | None:
+    """An episode outlasts the declared limit, or all are cut off at half of it or less."""
+    run = runs.with_limit(lab)
+    ends, last = run.endings(lab.traits.autoreset), len(run.frames) - 1
+    lasts = {ending.row: ending.following for ending in ends}
+    spans = [(ending.began, ending.tick, ending.row) for ending in ends]
+    spans += [(lasts.get(row, 0), last, row) for row in run.rows]
+    declares = f"it declares a time limit of {limit} steps"
+    for began, tick, row in sorted(spans):
+        if tick - began > limit + 1:
+            message = f"{declares}, and this episode has gone on for {limit + 2} with no flag"
+            return run.divergence(began + limit + 2, row, message)
+    length = max(ending.length for ending in runs.endings(lab, run))
+    cut = [ending for ending in ends if "truncated" in ending.kind]
+    steady = len(cut) >= limits.FEW and all(ending.length == length for ending in cut)
+    if steady and length <= (limit + 1) // 2 and length < limit - 1:
+        message = (
+            f"{declares}, and all {len(cut)} truncated episodes lasted {length}. "
+            "The count seems to go up more than once in a step"
+        )
+        return run.divergence(cut[0].tick, cut[0].row, message)
+    require(length >= limit - 1, f"no episode came near the limit of {limit} steps")
+    return None
 
 
 def one_flag_twice(lab: Lab) -> Divergence | None:

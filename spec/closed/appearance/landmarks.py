@@ -20,6 +20,7 @@ from vecspec.spec.closed.dialect.repeating import own_channels
 from vecspec.spec.closed.dialect.starts import Region, start_region
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Episode, Point, Recording, entries
+from vecspec.spec.closed.relation import if_possible, require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Divergence, NotExercised
@@ -49,6 +50,16 @@ def region(lab: Lab) -> Region:
     if Channel.OBSERVATION not in own_channels(lab):
         raise NotExercised("running statistics change the observations")
     return start_region(lab)
+
+
+def rough_region(lab: Lab) -> Region:
+    """Where there is no reset to sample starts with: those of the autoresets, right or wrong."""
+    if Channel.OBSERVATION not in own_channels(lab) or if_possible(start_region, lab):
+        return region(lab)
+    run = runs.main(lab)
+    points = [run.at(e.following, e.row).point for e in runs.endings(lab, run, followed=1)]
+    require(all(p.shape == run.at(0, 0).point.shape for p in points), "observations vary in size")
+    return Region.around(np.array(points))
 
 
 class Steps(NamedTuple):

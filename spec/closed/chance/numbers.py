@@ -28,11 +28,11 @@ _REPEATS = 5
 """A masked reset is made from none to four times."""
 
 
-def _unlikely(chance: float, tests: int) -> bool:
+def unlikely(chance: float, tests: int) -> bool:
     return chance * tests < limits.UNLIKELY
 
 
-def _at_least(count: int, trials: int, chance: float) -> float:
+def at_least(count: int, trials: int, chance: float) -> float:
     ways = range(count, trials + 1)
     return sum(comb(trials, k) * chance**k * (1 - chance) ** (trials - k) for k in ways)
 
@@ -52,7 +52,7 @@ def outside_the_spread(
     wrong = [
         number
         for number, k in enumerate(counts)
-        if k and _unlikely((k + 1) * comb(n, k) / comb(n + m, k), len(counts))
+        if k and unlikely((k + 1) * comb(n, k) / comb(n + m, k), len(counts))
     ]
     if not wrong:
         return None
@@ -80,7 +80,7 @@ def not_drawn_again(lab: Lab) -> Divergence | None:
     chances = np.prod(((~far).sum(axis=0) + 1) / (len(drawn) + 1), axis=0)
     # Only where a new draw would mostly have moved it further: the samples are few.
     telling = far.mean(axis=(0, 1)) > 1 / 2
-    wrong = [n for n in np.flatnonzero(telling).tolist() if _unlikely(chances[n], len(chances))]
+    wrong = [n for n in np.flatnonzero(telling).tolist() if unlikely(chances[n], len(chances))]
     if not wrong:
         return None
     names = entries(run.at(0, 0).observation, wrong)
@@ -100,7 +100,7 @@ def reset_changes_little(lab: Lab) -> Divergence | None:
         for began, tick in spans:
             first, last, new = (run.at(t, row).point for t in (began, tick - 1, tick))
             kept += [tick] * (distance(last, new) < limits.SELDOM * distance(last, first) < np.inf)
-        if kept and _unlikely(_at_least(len(kept), len(spans), limits.SELDOM / 2), len(run.rows)):
+        if kept and unlikely(at_least(len(kept), len(spans), limits.SELDOM / 2), len(run.rows)):
             message = f"but for noise, {len(kept)} of {len(spans)} resets left the row where it was"
             return run.divergence(kept[0], row, message)
     return None
@@ -108,7 +108,7 @@ def reset_changes_little(lab: Lab) -> Divergence | None:
 
 def _events(lab: Lab, steps: Steps) -> dict[str, tuple[NDArray[np.bool_], NDArray[np.bool_]]]:
     """For each step and number: whether a thing could have happened to it, and whether it did."""
-    box, always = landmarks.region(lab), np.ones(steps.after.shape, bool)
+    box, always = landmarks.rough_region(lab), np.ones(steps.after.shape, bool)
     with np.errstate(all="ignore"):
         change = np.abs(steps.after - steps.before)
         usual = np.quantile(change, 1 / 2, axis=0) * limits.JUMP / limits.SELDOM
@@ -150,7 +150,7 @@ def when_others_restart(lab: Lab, standing: bool) -> Divergence | None:
             tests = 2 * could.shape[1]
             if (
                 plain
-                and _unlikely(ways / comb(total, n), tests)
+                and unlikely(ways / comb(total, n), tests)
                 and _follows(lab, busy, event, number)
             ):
                 happened = _events(lab, steps)[event][1][:, number] & busy[steps.places[:, 0]]
@@ -202,9 +202,9 @@ def mask_disturbs(lab: Lab, chosen: tuple[int, ...]) -> Divergence | None:
     with np.errstate(all="ignore"):
         apart = np.abs(values - np.median(values, axis=1, keepdims=True)).sum(axis=2)
     odd = apart[:, 0] > apart[:, 1:].max(axis=1) + tolerance(lab)
-    require(_unlikely(_REPEATS ** -len(odd), odd.shape[1]), NOISY)
+    require(unlikely(_REPEATS ** -len(odd), odd.shape[1]), NOISY)
     for number, count in enumerate(odd.sum(axis=0).tolist()):
-        if _unlikely(_at_least(count, len(odd), 1 / _REPEATS), odd.shape[1]):
+        if unlikely(at_least(count, len(odd), 1 / _REPEATS), odd.shape[1]):
             name = entries(seen[0].observation, [number]) or "the reward"
             message = (
                 f"the reset spares this row, and changed {name} by more than its noise under "

@@ -29,7 +29,7 @@ from vecspec.spec.closed.differences import distance, row_difference
 from vecspec.spec.closed.exact import neighbours
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Episode, Point, Recording, Seen, shown
-from vecspec.spec.closed.relation import Fault, Faults, require
+from vecspec.spec.closed.relation import NOISY, Fault, Faults, require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.values import difference
@@ -256,3 +256,35 @@ def after_reset(lab: Lab, reset: Reset) -> Divergence | None:
     return accuse(
         lab, first, other, diffs, "compared with a run that took other steps before the reset"
     )
+
+
+def draws_outlive(lab: Lab) -> Divergence | None:
+    """Two rows that are reset in either order swap their draws, and leave the generator alike.
+
+    Where they then end at the same calls, their next episodes must be the same in both runs.
+    """
+    require(lab.traits.partial_reset and len(lab.rows) > lab.outline.team, NOISY)
+    main, mode = runs.main(lab), lab.traits.autoreset
+    length = max(ending.length for ending in _timed(lab) or runs.endings(lab))
+    require(runs.is_short(lab, main) and length < lab.allowance.least_steps, NOISY)
+    swapped = [lab.team_of(0), lab.team_of(lab.rows[-1])]
+    for variant in range(lab.allowance.trials):
+        steps = lab.steps(length + limits.FEW + 1, variant)
+        first, other = (
+            lab.play([main.script[0], *(Reset(rows=rows) for rows in order), *steps])
+            for order in (swapped, swapped[::-1])
+        )
+        parted = neighbours.endings_part(first, other, ()) or len(other.frames)
+        ends = [e for e in first.endings(mode) if e.row in sum(swapped, ())]
+        for ending in (e for e in ends if e.following + 1 < parted):
+            start, row = ending.following, ending.row
+            if not (diffs := compare(lab, first, other, [row], start + 1, parted)):
+                return None
+            # The state may decide what is drawn. That would show in other rows, or after a reset.
+            stop, rest = diffs[0].tick + 1, set(lab.rows).difference(*swapped)
+            pair = [lab.play([*run.script[:stop], Reset(), *steps]) for run in (first, other)]
+            require(not compare(lab, pair[0], pair[1], start=stop), NOISY)
+            require(not compare(lab, first, other, rest, stop=stop), NOISY)
+            context = "compared with a run in which the episode before was given another start"
+            return accuse(lab, first, other, diffs, context)
+    raise NotExercised(NOISY)

@@ -119,6 +119,18 @@ _ROBOTS = {
     "LivesOnTheGlobalGenerator": "seeding/global-generators-are-left-alone",
     "TotalsCrossTimeLimits": "nested-keys/totals-restart-with-the-episode",
 }
+_ROVERS = {
+    "OneEndingRestsEveryRow": "heterogeneous/rows-keep-their-own-schedule",
+    "GripIsNotDrawnAgain": "reset/nothing-leaks-into-next-episode",
+    "ClockCountsSubsteps": "reset/declared-limit-is-real",
+    "ClockStandsStill": "reset/declared-limit-is-real",
+    "PhysicsIsNeverStepped": "reset/step-advances-each-row-once",
+    "TimeOutsAreTheFalls": "reset/time-limit-is-a-truncation",
+    "LeavesOutTheTimeOuts": "reset/time-limit-is-a-truncation",
+    "SeedingSlips": "seeding/seed-is-accepted",
+    "ClockIsNeverCleared": "reset/nothing-leaks-into-next-episode",
+    "AnyEndingDrawsEveryCommand": "heterogeneous/rows-keep-their-own-schedule",
+}
 _TENSORS = {
     "RewardsOnAnotherDevice": "device/results-are-on-the-batch-device",
     "ReturnsBeforeTheCopyIsDone": "device/transfers-complete-before-use",
@@ -135,6 +147,7 @@ EXPECTED = {
         "broken_rows": _ROWS,
         "broken_values": _VALUES,
         "broken_robots": _ROBOTS,
+        "broken_rovers": _ROVERS,
         "tensors": _TENSORS,
         "wrappers": _WRAPPERS,
     }.items()

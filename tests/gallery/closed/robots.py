@@ -96,6 +96,15 @@ class SlipsWhenPushedHard(Robot):
         return forces
 
 
+class SlipsOnOneSide(Robot):
+    """The state decides how much is drawn, so two starts leave the generator in other places."""
+
+    def forces(self, actions, live):
+        forces, icy = super().forces(actions, live), self.position > 0.15
+        forces[icy] *= self.streams[0].uniform(size=icy.sum())
+        return forces
+
+
 class NoisyRowsWithOwnStreams(Robot):
     """Each row has a stream, and the infos have running totals beside a count of all steps."""
 
