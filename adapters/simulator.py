@@ -78,7 +78,8 @@ class SimulatorAdapter:
             integer_flags=self._one_flag,
             final_observation=getattr(config, "compute_final_obs", None),
             lends_buffers=True,
-            resets_when_built=hasattr(self.env, "get_observations"),  # rsl_rl begins with that
+            # rsl_rl never resets its env. mjlab has this method too, and waits for a reset.
+            resets_when_built=self._one_flag and hasattr(self.env, "get_observations"),
         )
 
     def spaces(self) -> DeclaredSpaces:

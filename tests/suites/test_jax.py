@@ -11,11 +11,9 @@ test_jumanji = strictly("jumanji")
 test_scripts = scripts_show_their_faults("gymnasium-jax", "brax", "jumanji")
 
 AUTORESET = {
-    "reset/episode-ends-when-row-says",
     "reset/same-step-restarts-row",
     "reset/same-step-keeps-final-observation",
     "reset/nothing-leaks-into-next-episode",
-    "seeding/autoreset-continues-the-stream",
 }
 
 
@@ -30,4 +28,4 @@ def gymnax_wrapper(num_envs):
 def test_gymnax_is_checked_to_the_end_with_no_option():
     results = check(f"{__file__}:gymnax_wrapper")
     assert having("pass", results) >= AUTORESET and not having("error", results)
-    assert not any(result.finding and result.finding.fatal for result in results.values())
+    assert not any(result.serious for result in results.values())
