@@ -16,6 +16,7 @@ from vecspec.spec.model import RowResult
 from vecspec.spec.probes.counters import Probe, State
 from vecspec.spec.probes.gymnasium_env import Entry, ProbeEnv
 from vecspec.spec.probes.layouts import Layout
+from vecspec.spec.probes.mishaps import Orders
 from vecspec.spec.probes.teams import Leaves, Path, Team
 from vecspec.spec.program import Call, Program
 from vecspec.spec.subject import Output, Subject
@@ -110,7 +111,8 @@ class Profile:
     @property
     def plain(self) -> Probe:
         """A probe that has nothing unusual for this subject."""
-        return Probe(observation=self.observation, action=self.action)
+        size = self.traits.reward_size
+        return Probe(observation=self.observation, action=self.action, reward_size=size)
 
 
 class Rig(Protocol):
@@ -162,6 +164,9 @@ class Instance(Protocol):
 
     def close(self) -> None: ...
 
+    def close_under(self, blamed: str) -> None:
+        """Close it where this clause answers for a hang."""
+
 
 @dataclass
 class Record:
@@ -192,6 +197,9 @@ class Run(Instance, Protocol):
 
     def play(self, call: Call) -> Record:
         """Make a call as it stands, even one that the subject does not claim."""
+
+    def venture(self, call: Call, blame: str) -> Record | None:
+        """The same, where it may raise, which gives `None`. `blame` answers for a hang."""
 
     def read(self, output: Output, width: int) -> list[RowResult]:
         """The rows of an output that a check got by hand."""
@@ -310,6 +318,11 @@ class Bench(Protocol):
         self, probes: Sequence[Probe], env_class: Callable[..., Any] = ProbeEnv
     ) -> AbstractContextManager[Run]:
         """An instance on these probes, to drive with `play` and by hand."""
+
+    def open_unreliable(
+        self, probes: Sequence[Probe]
+    ) -> AbstractContextManager[tuple[Run, Orders]]:
+        """The same, on probes that meet with the mishaps that they are ordered to."""
 
     def open_teams(
         self, teams: Sequence[Team], as_gymnasium: bool, **keywords: Any

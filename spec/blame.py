@@ -44,6 +44,7 @@ class Channel(StrEnum):
     KEPT = auto()  # a value that an earlier call returned
     ACTIONS_GIVEN = auto()
     RESET_ARGUMENTS = auto()
+    KEPT_ACTION = auto()  # one that a sub-env was given at an earlier step
 
 
 class Situation(StrEnum):
@@ -63,6 +64,7 @@ class Situation(StrEnum):
     AUTORESET_AFTER_SPARED = auto()
     CANCELLED_BY_RESET = auto()  # the first step after a full reset of an ended row
     CANCELLED_BY_MASK = auto()
+    AT_LIMIT = auto()  # the step that reaches a declared time limit
     BOTH_FLAGS = auto()
     RESTARTING = auto()  # same-step: the ending step
     ENDING_NEXT_STEP = auto()
@@ -82,6 +84,7 @@ class Feature(StrEnum):
     SEED_LIST = auto()
     SEED_ZERO = auto()
     SPARING_MASK = auto()  # a masked reset that leaves some row out
+    REWARD_VECTORS = auto()
 
 
 Cause: TypeAlias = Situation | Feature | Quirk | Kind
@@ -93,12 +96,13 @@ Situations: TypeAlias = tuple[Situation, ...]
 
 PRECEDENCE: tuple[Cause, ...] = (
     *(Feature.OVERWRITE, Feature.UNLIKE_ROWS, *Quirk, *Kind),
-    *(Feature.OBSERVATION_SPACE, Feature.ACTION_SPACE, Feature.TRUNCATION),
+    *(Feature.REWARD_VECTORS, Feature.OBSERVATION_SPACE, Feature.ACTION_SPACE, Feature.TRUNCATION),
     *(Feature.SEED_ZERO, Feature.SEED_LIST, Feature.SPARING_MASK),
     *(Situation.CONSTRUCTION, Situation.CLOSE, Situation.FIRST_RESET, Situation.FULL_RESET),
     *(Situation.FULL_MASK, Situation.EMPTY_MASK, Situation.CHOSEN, Situation.SPARED),
     *(Situation.AUTORESET_AFTER_SPARED, Situation.AUTORESET),
-    *(Situation.CANCELLED_BY_RESET, Situation.CANCELLED_BY_MASK, Situation.BOTH_FLAGS),
+    *(Situation.CANCELLED_BY_RESET, Situation.CANCELLED_BY_MASK),
+    *(Situation.AT_LIMIT, Situation.BOTH_FLAGS),
     *(Situation.RESTARTING, Situation.ENDING_NEXT_STEP, Situation.ENDING_DISABLED),
     *(Situation.AFTER_SPARED, Situation.BESIDE_BOUNDARY, Situation.FRESH, Situation.ANY),
 )
@@ -133,6 +137,7 @@ def features(program: Program, plain: Probe) -> set[Cause]:
         Feature.SEED_ZERO: 0 in seeds or any(0 in seed for seed in lists),
         Feature.SEED_LIST: lists,
         Feature.SPARING_MASK: any(len(rows) < program.width for rows in masks),
+        Feature.REWARD_VECTORS: probes[0].reward_size != plain.reward_size,
     }
     return {
         *(feature for feature, holds in present.items() if holds),

@@ -18,6 +18,8 @@ from vecspec.spec.values import difference, show
 
 Comparisons = Iterator[tuple[Channel, str | None]]
 """Each channel that was compared, with what is wrong in it."""
+SUM_ROUNDING = 1e-4
+"""The rewards of a repeated action may be summed in float32."""
 
 
 def describe_stamp(stamp: Any, row: int) -> str | None:
@@ -53,6 +55,7 @@ def compare_arguments(traits: Traits, expected: State, seen: State, by_rule: boo
     if expected.step:
         if seen.stream != expected.stream:
             yield Channel.RESEED, "the sub-env's generator was replaced in the middle of an episode"
+        yield Channel.KEPT_ACTION, f"the sub-env kept {seen.spoiled}" if seen.spoiled else None
         if not traits.changes_actions:
             given = f"the sub-env got the action {seen.action}; it was given {expected.action}"
             yield Channel.ACTION, given if seen.action != expected.action else None
@@ -107,12 +110,14 @@ def _dtype_difference(layout: Layout, expected: Any, seen: Any) -> str | None:
 
 def compare_step_values(traits: Traits, expected: RowResult, seen: RowResult) -> Comparisons:
     if not traits.changes_rewards:
-        problem = difference(expected.reward, seen.reward)
+        rounding = SUM_ROUNDING if traits.action_repeat > 1 else 0.0
+        problem = difference(expected.reward, seen.reward, tolerance=rounding)
         yield Channel.REWARD, problem and f"the reward is wrong: {problem}"
     # `done` has a channel of its own only beside the two flags that it is the union of.
     union = seen.terminated is not None and seen.done is not None
     names = [n for n in ("terminated", "truncated", "done") if getattr(seen, n) is not None]
-    problems = {n: difference(getattr(expected, n), getattr(seen, n)) for n in names}
+    settled = (n for n in names if getattr(expected, n) is not None)
+    problems = {n: difference(getattr(expected, n), getattr(seen, n)) for n in settled}
     wrong = {n: f"{n} is wrong: {problem}" for n, problem in problems.items() if problem}
     if traits.flags is Flags.ONE and seen.done is None:
         wrong = {
@@ -221,7 +226,10 @@ def compare_statistics(traits: Traits, finished: State | None, seen: RowResult) 
         yield Channel.STATISTICS, "the row ended, but has no info['episode']"
     else:
         earned = None if traits.changes_rewards else finished.earned
-        yield Channel.STATISTICS, misreported(told, finished.step, earned)
+        # They may be recorded inside a repeat of actions, or outside it.
+        inside = misreported(told, finished.step, earned)
+        length = math.ceil(finished.step / traits.action_repeat)
+        yield Channel.STATISTICS, inside and misreported(told, length, earned)
 
 
 def misreported(told: dict[str, Any], length: int, earned: float | None) -> str | None:

@@ -11,7 +11,7 @@ from vecspec.spec.blame import Blame, Channel, Situation, Situations, Topic
 from vecspec.spec.compare import Comparisons
 from vecspec.spec.model import RowResult
 from vecspec.spec.probes import counters as rules
-from vecspec.spec.probes.counters import Probe, Quirk, State, ended, flags
+from vecspec.spec.probes.counters import Probe, Quirk, State
 from vecspec.spec.program import Call, Reset, Step
 from vecspec.spec.traits import Autoreset, Traits
 from vecspec.spec.verdicts import Divergence
@@ -30,7 +30,7 @@ class Judge:
         """The first for each clause as well, so that one fault does not hide another."""
         self.lost = False
         """The sub-envs are no longer where the model has them, so nothing more can be judged."""
-        self._history = _History(probes, traits.autoreset)
+        self._history = _History(probes, traits)
         self._held: dict[Situations, set[Channel]] = {}
         self._suspects: dict[int, Divergence] = {}
         self._paths: list[list[State]] = []
@@ -153,7 +153,7 @@ class Judge:
         if isinstance(call, Step):
             yield from compare.compare_step_values(traits, expected, seen)
             if traits.episode_statistics and _UNSUMMABLE.isdisjoint(probe.quirks):
-                finished = path[0] if expected.done else None
+                finished = model.last_step(path) if expected.done else None
                 yield from compare.compare_statistics(traits, finished, seen)
 
 
@@ -168,8 +168,8 @@ _ENDING = {
 class _History:
     """Remembers what explicit resets did to each row since its last step."""
 
-    def __init__(self, probes: tuple[Probe, ...], mode: Autoreset | None) -> None:
-        self._probes, self._mode, self._started = probes, mode, False
+    def __init__(self, probes: tuple[Probe, ...], traits: Traits) -> None:
+        self._probes, self._traits, self._started = probes, traits, False
         self._marks: list[Situation | None] = [None] * len(probes)
 
     def enter(self, call: Call, states: list[State], paths: list[list[State]]) -> list[Situations]:
@@ -178,11 +178,13 @@ class _History:
             found = [self._at_reset(call, state) for state in states]
             self._started = True
             return found
-        rows = zip(self._probes, paths, strict=True)
-        boundary = any(path[0].step == 0 or ended(probe, path[0]) for probe, path in rows)
-        found = [self._at_step(path[0], boundary) for path in paths]
+        boundary = any(s.step == 0 or self._ended(s) for s in map(model.last_step, paths))
+        found = [self._at_step(path, boundary) for path in paths]
         self._marks = [None] * len(states)
         return found
+
+    def _ended(self, state: State) -> bool:
+        return model.ended(self._traits, self._probes[state.row], state)
 
     def _at_reset(self, call: Reset, state: State) -> Situations:
         row = state.row
@@ -192,7 +194,7 @@ class _History:
             self._marks[row] = self._marks[row] or Situation.AFTER_SPARED
             return (Situation.SPARED,) if call.rows else (Situation.EMPTY_MASK, Situation.SPARED)
         full = call.rows is None
-        if ended(self._probes[row], state):
+        if self._ended(state):
             self._marks[row] = Situation.CANCELLED_BY_RESET if full else Situation.CANCELLED_BY_MASK
         elif self._marks[row] is Situation.AFTER_SPARED:
             self._marks[row] = None
@@ -201,17 +203,20 @@ class _History:
         every = len(set(call.rows)) == len(self._probes)
         return (Situation.FULL_MASK, Situation.CHOSEN) if every else (Situation.CHOSEN,)
 
-    def _at_step(self, moved: State, boundary: bool) -> Situations:
+    def _at_step(self, path: list[State], boundary: bool) -> Situations:
+        traits, moved = self._traits, model.last_step(path)
         mark = self._marks[moved.row]
         if moved.step == 0:
             after_spared = (Situation.AUTORESET_AFTER_SPARED,) if mark else ()
             return (*after_spared, Situation.AUTORESET)
-        set_flags = flags(self._probes[moved.row], moved)
+        own_flags = rules.flags(model.sub_env(traits, self._probes[moved.row]), moved)
+        ends = self._ended(moved)
         found = (
             mark,
-            Situation.BOTH_FLAGS if all(set_flags) else None,
-            _ENDING[self._mode] if any(set_flags) else None,
-            Situation.BESIDE_BOUNDARY if boundary and not any(set_flags) else None,
-            Situation.FRESH if moved.step == 1 and moved.episode > 0 else None,
+            Situation.AT_LIMIT if model.at_limit(traits, moved) else None,
+            Situation.BOTH_FLAGS if all(own_flags) else None,
+            _ENDING[traits.autoreset] if ends else None,
+            Situation.BESIDE_BOUNDARY if boundary and not ends else None,
+            Situation.FRESH if path[0].step == 1 and moved.episode > 0 else None,
         )
         return tuple(filter(None, found))

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from vecspec.spec.probes.counters import Ending, Probe, Quirk
 from vecspec.spec.probes.layouts import check_layout
+from vecspec.spec.traits import MOST_REWARDS
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class Program:
     def width(self) -> int:
         return len(self.probes)
 
+    @property
+    def quirks(self) -> tuple[Quirk, ...]:
+        """Those that any of its probes has."""
+        return tuple(dict.fromkeys(quirk for probe in self.probes for quirk in probe.quirks))
+
     def with_probes(self, **changes: Any) -> Program:
         return replace(self, probes=tuple(replace(probe, **changes) for probe in self.probes))
 
@@ -100,7 +106,10 @@ def _read_probe(entry: Any) -> Probe:
     if not lengths or not endings or min(lengths) < 1:
         raise ValueError("a probe needs at least one ending, and lengths from 1 up")
     quirks = tuple(map(Quirk, entry["quirks"]))
-    return Probe(lengths, endings, entry["observation"], entry["action"], quirks)
+    if (size := entry.get("reward_size")) is not None and size not in range(1, MOST_REWARDS + 1):
+        raise ValueError(f"a reward has 1 to {MOST_REWARDS} entries, not {size!r:.80}")
+    size = size and int(size)
+    return Probe(lengths, endings, entry["observation"], entry["action"], quirks, size)
 
 
 def _read_calls(entry: Any, width: int) -> list[Call]:

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from functools import partial
 from typing import Any
 
 from vecspec.spec.probes.layouts import DTYPES, Kind, Layout, kinds, leaf_names
+
+MOST_REPEATS, MOST_REWARDS = 100, 1000
 
 
 class Autoreset(StrEnum):
@@ -80,9 +84,9 @@ def _flag(text: str) -> bool:
     raise ValueError("use true or false")
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ValueError("use a whole number from 1 up")
+def _count(text: str, most: float = math.inf) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= most:
+        raise ValueError(f"use a whole number from 1 {'up' if most == math.inf else f'to {most}'}")
     return int(text)
 
 
@@ -181,6 +185,23 @@ class Traits:
     changes_observations: bool | None = _trait(None, "Observations are changed on purpose.")
     changes_rewards: bool | None = _trait(None, "Rewards are changed on purpose.")
     changes_actions: bool | None = _trait(None, "Actions are changed on purpose.")
+    time_limit: int | None = _trait(
+        None, "An episode is truncated on purpose after this many steps.", _count
+    )
+    action_repeat: int = _trait(
+        1,
+        "A step gives the sub-env its action this many times, or until the episode ends, and "
+        "pays the sum.",
+        partial(_count, most=MOST_REPEATS),
+    )
+    limit_counts_repeats: bool | None = _trait(
+        None, "With both of those, the limit counts the sub-env's steps, and not the subject's."
+    )
+    reward_size: int | None = _trait(
+        None,
+        "Its sub-envs must pay vectors of this many rewards.",
+        partial(_count, most=MOST_REWARDS),
+    )
     deterministic: bool | None = _trait(None, "The same seed and actions give the same trace.")
     lockstep: bool = _trait(True, "A step covers every row. Without it, only `async` is checked.")
     send: Send = _trait(
@@ -214,6 +235,10 @@ class Traits:
     @property
     def restarts(self) -> bool:
         return self.autoreset in (Autoreset.NEXT_STEP, Autoreset.SAME_STEP)
+
+    def leaves_alone(self, steps: int) -> bool:
+        """Whether an episode of so many steps is neither repeated nor cut short on purpose."""
+        return self.action_repeat == 1 and (self.time_limit or math.inf) > steps
 
     def takes(self, layout: Layout) -> bool:
         """Whether the subject claims every space in this layout."""

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NoReturn, TypeVar
 
 from vecspec.conformance.driving.asynchronous.flying import fly
@@ -14,6 +17,7 @@ from vecspec.conformance.driving.fitting import fit, fit_call, fit_probes
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.driving.run import Run
 from vecspec.conformance.driving.trial import Trial, try_program
+from vecspec.conformance.driving.unreliable import Orders, UnreliableEnv
 from vecspec.conformance.reports.table import tabulate
 from vecspec.spec import bench as protocols
 from vecspec.spec.asynchronous.flight import Astray, Flight
@@ -28,6 +32,8 @@ from vecspec.spec.program import Call, Program
 from vecspec.spec.verdicts import Basis, Finding, Line, NotExercised, SubjectRaised
 
 T = TypeVar("T")
+
+_LONGEST_DRILL = 30
 
 
 class Failed(BaseException):
@@ -138,11 +144,20 @@ class Bench(protocols.Bench):
             run.discard()
 
     @contextmanager
+    def open_unreliable(self, probes: Sequence[Probe]) -> Iterator[tuple[Run, Orders]]:
+        with TemporaryDirectory(prefix="vecspec-orders-") as folder:
+            orders = Orders(Path(folder))
+            with self.open(probes, partial(UnreliableEnv, orders=orders)) as run:
+                yield run, orders
+
+    @contextmanager
     def open_teams(
         self, teams: Sequence[Team], as_gymnasium: bool, **keywords: Any
     ) -> Iterator[protocols.TeamRun]:
         from vecspec.conformance.driving.team_run import TeamRun
 
+        if not self.traits.leaves_alone(_LONGEST_DRILL):
+            raise NotExercised("teams know no time_limit or action_repeat: check it without them")
         if self.width(len(teams)) != len(teams):
             raise NotExercised(f"the subject does not take {len(teams)} rows")
         if not self._affords(len(teams)):

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from vecspec.spec import model
 from vecspec.spec.bench import Profile
-from vecspec.spec.probes.counters import Probe, State, ended
+from vecspec.spec.probes.counters import Probe, State
 from vecspec.spec.program import Call, Overwrite, Program, Reset, Step
 from vecspec.spec.traits import Autoreset, Seeding, Traits
 
@@ -22,7 +22,7 @@ def fit_probes(probes: tuple[Probe, ...], profile: Profile) -> tuple[Probe, ...]
             probe = replace(probe, observation=profile.observation)
         if probe.action == "control" or traits.changes_actions:
             probe = replace(probe, action=profile.action)
-        return probe
+        return replace(probe, reward_size=traits.reward_size) if traits.reward_size else probe
 
     width = len(probes) + -len(probes) % (traits.width_multiple or 1)
     return tuple(map(fit_probe, itertools.islice(itertools.cycle(probes), width)))
@@ -66,7 +66,7 @@ def _with_explicit_resets(
     """Without autoreset, a caller restarts the ended rows before it steps again."""
     states = [State(row) for row in range(len(probes))]
     for call in calls:
-        over = tuple(s.row for probe, s in zip(probes, states, strict=True) if ended(probe, s))
+        over = tuple(s.row for s in states if model.ended(traits, probes[s.row], s))
         needed = over and isinstance(call, Step)
         for made in (
             [Reset(rows=over if traits.partial_reset else None), call] if needed else [call]

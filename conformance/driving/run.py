@@ -15,6 +15,7 @@ from vecspec.conformance.driving.reading import contents, rows_of
 from vecspec.conformance.driving.rig import Rig
 from vecspec.conformance.reports.table import cell
 from vecspec.spec import bench as protocols
+from vecspec.spec import model
 from vecspec.spec.bench import Record
 from vecspec.spec.blame import Channel, Situation, Situations
 from vecspec.spec.judge import Judge
@@ -56,10 +57,12 @@ class Run(Instance, protocols.Run):
         self._env_class, self._journal = env_class, Journal()
         self._likes = [fill(probe.observation, 0) for probe in probes]
         self._asides: dict[int, list[str]] = {}
+        self._failures: dict[int, str] = {}
 
     def start(self) -> None:
         path, traits = self._journal.path, self.judge.traits
-        makers = [partial(self._env_class, probe, r, path) for r, probe in enumerate(self.probes)]
+        given = (model.sub_env(traits, probe) for probe in self.probes)
+        makers = [partial(self._env_class, probe, row, path) for row, probe in enumerate(given)]
         self.build(self.as_rows(makers), self.blame(*self.situations))
         if traits.wrapper and not traits.tensordict and isinstance(self.subject, HasSpaces):
             with self.guard(f"{CONSTRUCTION} with {len(makers)} rows", self.blamed):
@@ -89,13 +92,21 @@ class Run(Instance, protocols.Run):
         probes = [self.probes[row % count] for row in range(count if width is None else width)]
         return actions_at(probes, len(self.records))
 
-    def play(self, call: Call) -> Record:
+    def venture(self, call: Call, blame: str) -> Record | None:
+        try:
+            return self.play(call, blame)
+        except SubjectRaised as raised:
+            self.records.append(Record(call, [], [], [], None, {}, []))
+            self._failures[len(self.records)] = f": raised {type(raised.error).__name__}"
+            return None
+
+    def play(self, call: Call, blame: str = "") -> Record:
         tick = self._place = len(self.records)
         self._calls.append(call)
         if isinstance(call, Overwrite):
             return self._overwrite(call)
         self.situations = self.judge.expect(call, tick)
-        output, inputs = self._call(call, tick)
+        output, inputs = self._call(call, tick, blame or self.blame(*self.situations))
         copied = snapshot(contents(output))
         results = rows_of(copied, self._likes)
         visited: list[list[State]] = [[] for _ in self.probes]
@@ -111,7 +122,7 @@ class Run(Instance, protocols.Run):
             self.check_kept(self.records[-2:-1])
         return self.records[-1]
 
-    def _call(self, call: Call, tick: int) -> tuple[Output, list[Any]]:
+    def _call(self, call: Call, tick: int, blamed: str) -> tuple[Output, list[Any]]:
         method: Callable[..., Output]
         if isinstance(call, Reset):
             arguments = reset_arguments(call, len(self.probes))
@@ -119,7 +130,6 @@ class Run(Instance, protocols.Run):
         else:
             arguments = {"actions": self.actions()}
             method, channel = self.subject.step, Channel.ACTIONS_GIVEN
-        blamed = self.blame(*self.situations)
         output, changes = self.call(str(call), method, arguments, blamed)
         for change in filter(None, changes):
             self.judge.note(Divergence(change, None, tick, channel))
@@ -187,7 +197,8 @@ class Run(Instance, protocols.Run):
                 for visited, state in zip(record.visited, record.states, strict=True)
             ]
             rows = zip(record.results, states, strict=True)
-            lines.append((str(record.call), [cell(seen, s.row, s) for seen, s in rows]))
+            label = f"{record.call}{self._failures.get(number, '')}"
+            lines.append((label, [cell(seen, s.row, s) for seen, s in rows]))
             lines += [(aside, []) for aside in self._asides.get(number, ())]
         return lines
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from vecspec.conformance.driving.rig import Rig, subject_traceback
 from vecspec.conformance.driving.run import Run
+from vecspec.conformance.driving.suggesting import suggested_trait
 from vecspec.conformance.reports.table import describe_probes, tabulate
 from vecspec.spec.blame import Blame, Cause, Channel, Feature, Situation, Topic, features, on
 from vecspec.spec.clause import clauses
@@ -114,7 +115,7 @@ def _finding(run: Run, program: Program, blame: Blame, found: Divergence) -> Fin
     causes = (*features(shortened, plain), *found.situations)
     return Finding(
         blame.owner(causes, channel),
-        f"{message}.{describe_probes(shortened, plain)}",
+        f"{message}.{describe_probes(shortened, plain)}{suggested_trait(run, found)}",
         tabulate(lines[:length], max(found.tick, 0), found.row),
         shortened,
         detail,

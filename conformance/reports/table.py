@@ -9,6 +9,7 @@ from vecspec.spec import model
 from vecspec.spec.compare import describe_stamp
 from vecspec.spec.model import RowResult
 from vecspec.spec.probes.counters import Probe, Quirk, State
+from vecspec.spec.probes.gymnasium_env import DECLARED_LIMIT, LAG_SECONDS
 from vecspec.spec.probes.layouts import space_of
 from vecspec.spec.program import Program
 from vecspec.spec.traits import Traits
@@ -95,12 +96,25 @@ _HABITS = {
     Quirk.NON_FINITE_REWARDS: "pay infinite and NaN rewards",
     Quirk.WILD_ACTIONS: "are given actions beyond the bounds of their space",
     Quirk.STRAGGLES: "answer late in row 0",
+    Quirk.LAGS: f"take {LAG_SECONDS} s for each reset, and for each step of the first episode",
+    Quirk.KEEPS_ACTIONS: "keep each action as they get it, and read it again in later steps",
+    Quirk.CONSUMES_OPTIONS: "take the entries out of the options that they get",
+    Quirk.REUSES_INFO_VALUES: "update the arrays, lists and dicts inside their info in place",
+    Quirk.UNDERSCORE_INFOS: "give info keys that begin with an underscore",
+    Quirk.RAGGED_INFOS: "give info arrays whose length varies",
+    Quirk.DECLARES_LIMIT: f"declare max_episode_steps={DECLARED_LIMIT}, and set their own flags",
 }
 
 
 def describe_probes(program: Program, plain: Probe) -> str:
     """What a table of calls does not show about the probes, as sentences to append."""
-    told = [f"The probes {_HABITS[quirk]}." for quirk in program.probes[0].quirks]
+    told = []
+    for quirk in program.quirks:
+        rows = [row for row, probe in enumerate(program.probes) if quirk in probe.quirks]
+        whose = "" if len(rows) == program.width else f" of the rows {rows}"
+        told.append(f"The probes{whose} {_HABITS[quirk]}.")
+    if size := program.probes[0].reward_size:
+        told.append(f"The probes pay vectors of {size} rewards.")
     for name in ("observation", "action"):
         layouts = [getattr(probe, name) for probe in program.probes]
         if any(layout != getattr(plain, name) for layout in layouts):

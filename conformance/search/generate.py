@@ -23,7 +23,7 @@ _QUIRKS = [
     *(Quirk.REUSES_ARRAYS, Quirk.REUSES_INFO, Quirk.REVERSED_KEYS, Quirk.STRIDED),
     *(Quirk.MIXED_SCALARS, Quirk.MIXED_INFOS, Quirk.SPARSE_INFOS, Quirk.SPARSE_REWARDS),
 ]
-_LEAVES = [name for name in LEAVES if name not in ("text", "longdouble", "screen")]
+_LEAVES = [name for name in LEAVES if name not in ("text", "longdouble", "screen", "positive")]
 _OPTIONS = [None, None, {"level": 1}, {"level": 2, "goal": {"x": 0.5}}]
 _SEEDS = [None, None, None, 0, 1, 42, 2**31 - 100]
 

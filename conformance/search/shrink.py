@@ -61,11 +61,14 @@ def _simpler_programs(program: Program, profile: Profile) -> Iterator[Program]:
 def _plainer_probes(program: Program, profile: Profile) -> Iterator[Program]:
     first = program.probes[0]
     plain = {"observation": profile.observation, "action": profile.action}
-    yield program.with_probes(**plain, quirks=(), endings=(Ending.TERMINATED,))
+    yield program.with_probes(**plain, quirks=(), endings=(Ending.TERMINATED,), reward_size=None)
+    yield program.with_probes(reward_size=None)
     yield program.with_probes(lengths=(ENDLESS,))
     yield program.with_probes(endings=(Ending.TERMINATED,))
-    for quirk in first.quirks:
-        yield program.with_probes(quirks=tuple(q for q in first.quirks if q != quirk))
+    for quirk in program.quirks:
+        rest = (tuple(q for q in probe.quirks if q != quirk) for probe in program.probes)
+        pairs = zip(program.probes, rest, strict=True)
+        yield replace(program, probes=tuple(replace(probe, quirks=left) for probe, left in pairs))
     for name, usual in plain.items():
         layout = getattr(first, name)
         if layout != usual or any(getattr(probe, name) != layout for probe in program.probes):

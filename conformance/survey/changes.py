@@ -13,8 +13,10 @@ from vecspec.conformance.driving.run import Run
 from vecspec.conformance.survey.tools import (
     try_calls,
 )
+from vecspec.spec import model
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.probes import counters as rules
+from vecspec.spec.probes.counters import State
 from vecspec.spec.program import Reset, steps
 from vecspec.spec.values import difference, leaves
 
@@ -37,7 +39,7 @@ def changed_on_purpose(run: Run) -> dict[str, bool]:
             probe, state = run.probes[row], visited[-1]
             observations.append((row, rules.observe(probe, state), seen.observation))
             if state.step:
-                rewards.append((row, rules.reward(probe, state), seen.reward))
+                rewards.append((row, _paid(run, visited), seen.reward))
                 given = rules.after_step(probe, state, rules.action_for(probe, row, tick))
                 actions.append((row, given.action, state.action))
     traits, width = run.judge.traits, len(run.probes)
@@ -56,15 +58,19 @@ def clips_rewards(rig: Rig) -> bool:
     """Whether rewards are held within bounds so wide that a few steps do not reach them."""
     run, _ = try_calls(rig, LIVE, [Reset(11), *steps(60)])
     paid = [
-        (rules.reward(probe, visited[-1]), seen.reward)
+        (_paid(run, visited), seen.reward)
         for record in run.records[1:]
-        for probe, seen, visited in zip(run.probes, record.results, record.visited, strict=True)
-        if seen and visited
+        for seen, visited in zip(record.results, record.visited, strict=True)
+        if seen and visited and visited[-1].step
     ]
     with suppress(TypeError, ValueError):
         wanted, got = np.array(paid, float).T
         return bool((wanted != got).any() and (wanted.clip(got.min(), got.max()) == got).all())
     return False
+
+
+def _paid(run: Run, visited: list[State]) -> Any:
+    return model.paid(run.probes[visited[-1].row], visited[-run.judge.traits.action_repeat :])
 
 
 def _traceable(wanted: Any, seen: Any) -> bool:

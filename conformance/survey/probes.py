@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -25,11 +24,12 @@ from vecspec.conformance.survey.changes import (
 from vecspec.conformance.survey.closed import survey_closed
 from vecspec.conformance.survey.loop import survey_loop
 from vecspec.conformance.survey.tools import cannot_build, learn, learn_finals, settled, try_calls
-from vecspec.spec import Autoreset, Rows, Seeding, Traits
+from vecspec.conformance.survey.wrapping import what_the_limit_counts, with_reward_size
+from vecspec.spec import Autoreset, Rows, Seeding, Traits, model
 from vecspec.spec.bench import Profile
-from vecspec.spec.clauses.witnesses import LIVE
+from vecspec.spec.clauses.witnesses import LIVE, OBJECTIVES
 from vecspec.spec.compare import describe_stamp, reported_statistics
-from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
+from vecspec.spec.probes.counters import ENDLESS, Ending, Probe, State
 from vecspec.spec.probes.layouts import Layout
 from vecspec.spec.program import Call, Reset, Step, counters, steps
 from vecspec.spec.values import difference
@@ -72,7 +72,8 @@ def _profiles(rig: Rig, overrides: Mapping[str, Any]) -> Iterator[Profile]:
         overrides = {**overrides, "rows": rows}
     rig.profile = _identify(rig, overrides)
     yield settled(rig.profile)
-    for question in (_reset_arguments, _one_kind, _plain_steps, _mode, _mask, _seed_list, _text):
+    first = (_reset_arguments, _one_kind, what_the_limit_counts, _plain_steps)
+    for question in (*first, _mode, _mask, _seed_list, _text):
         if not rig.profile.traits.closed:
             with suppress(Avoided):
                 rig.profile = question(rig)
@@ -86,23 +87,31 @@ def _identify(rig: Rig, overrides: Mapping[str, Any]) -> Profile:
     errors: dict[str, SubjectRaised] = {}
     built = []
     multiples = [overrides["width_multiple"]] if "width_multiple" in overrides else [1, 2, 4, 8]
-    for multiple, (observation, action) in itertools.product(multiples, PLAIN):
-        guess = replace(Traits(**overrides), width_multiple=multiple)
+    guesses = [(m, overrides.get("reward_size"), pair) for m in multiples for pair in PLAIN]
+    if rig.profile.edition >= 2 and "reward_size" not in overrides:
+        # A batch for several objectives reads its sub-envs' `reward_space`.
+        guesses.append((multiples[0], OBJECTIVES, PLAIN[0]))
+    for multiple, size, (observation, action) in guesses:
+        guess = replace(Traits(**overrides), width_multiple=multiple, reward_size=size)
         base = rig.profile = Profile(guess, guess, observation, action, edition=rig.profile.edition)
 
         def read(run: Run, base: Profile = base) -> None:
             declared = replace(run.subject.traits, **overrides)
             told = replace(base, declared=declared, traits=declared)
-            built.append(learn(told, width_multiple=base.traits.width_multiple))
+            tried = {name: getattr(base.traits, name) for name in ("width_multiple", "reward_size")}
+            built.append(learn(told, **tried))
 
         try:
             # Six rows tell a multiple of two from a multiple of four.
-            _, raised = try_calls(
+            run, raised = try_calls(
                 rig, LIVE * (2 if multiple == 2 else 1), [Reset(11), Step()], read
             )
         except Avoided:
-            raised = None
+            run, raised = None, None
         if built and raised is None:
+            seen = run and run.records[-1].results[0]
+            with suppress(Avoided):
+                return with_reward_size(replace(rig, profile=built[-1]), seen and seen.reward)
             return built[-1]
         if raised and isinstance(raised.error, CannotCheck):
             raise raised.error
@@ -217,12 +226,15 @@ def _modes_seen(run: Run, raised: bool) -> set[Autoreset | None]:
     def mode_of(row: int) -> Autoreset | None:
         start = run.records[0].visited[row]
         now = start[-1].episode if start else 0
-        ended, first = f"episode {now}, step 2", f"episode {now + 1}, step 0"
+        state, traits = State(row, episode=0), replace(profile.traits, autoreset=Autoreset.DISABLED)
+        one = model.visits(traits, run.probes[row], state, Step(), 1)[-1]
+        two = model.visits(traits, run.probes[row], one, Step(), 2)[-1]
+        ended, first = f"episode {now}, step {two.step}", f"episode {now + 1}, step 0"
         waits = declared in (None, Autoreset.DISABLED)
         return {
-            (first, f"episode {now + 1}, step 1"): Autoreset.SAME_STEP,
+            (first, f"episode {now + 1}, step {one.step}"): Autoreset.SAME_STEP,
             (ended, first): Autoreset.NEXT_STEP,
-            (ended, f"episode {now}, step 3"): Autoreset.DISABLED,
+            (ended, f"episode {now}, step {two.step + 1}"): Autoreset.DISABLED,
             (ended, ended): Autoreset.DISABLED if waits else None,
             (ended, None): Autoreset.DISABLED if waits and raised else None,
         }.get((place(2, row) or "", place(3, row)))

@@ -22,6 +22,7 @@ def settled(profile: Profile) -> Profile:
     """Close the questions that are still open, so that a fault in the way gets reported."""
     fallback = {"autoreset": Autoreset.NEXT_STEP, "seeding": Seeding.DISTINCT, "width_multiple": 1}
     fallback |= {"partial_reset": True, "deterministic": None, "mask_form": MaskForm.ARRAY}
+    fallback |= {"time_limit": None, "reward_size": None}
     values = vars(profile.traits).items()
     open_ones: dict[str, Any] = {n: fallback.get(n, False) for n, v in values if v is None}
     return replace(profile, traits=replace(profile.traits, **open_ones))

@@ -11,6 +11,10 @@ from vecspec.spec.program import Call, Program, Reset, Step, counters, program, 
 
 EVERY_ENDING = (Ending.TERMINATED, Ending.TRUNCATED, Ending.BOTH)
 LIVE = counters(*[ENDLESS] * 3)
+OBJECTIVES = 3
+"""The entries of a reward that is a vector, unless the subject has a number of its own."""
+LONGEST_LIMIT = 30_000
+"""The most steps of a sub-env that the kit takes to reach a declared time limit."""
 
 
 def boundaries(**shared: Any) -> Program:

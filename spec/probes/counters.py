@@ -39,6 +39,13 @@ class Quirk(StrEnum):
     NON_FINITE_REWARDS = "non-finite-rewards"
     WILD_ACTIONS = "wild-actions"
     STRAGGLES = "straggles"
+    LAGS = "lags"
+    KEEPS_ACTIONS = "keeps-actions"
+    CONSUMES_OPTIONS = "consumes-options"
+    REUSES_INFO_VALUES = "reuses-info-values"
+    UNDERSCORE_INFOS = "underscore-infos"
+    RAGGED_INFOS = "ragged-infos"
+    DECLARES_LIMIT = "declares-limit"
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,8 @@ class Probe:
     observation: Layout = "stamp"
     action: Layout = "control"
     quirks: tuple[Quirk, ...] = ()
+    reward_size: int | None = None
+    """The entries of its reward, if that is a vector."""
 
 
 class State(NamedTuple):
@@ -67,6 +76,8 @@ class State(NamedTuple):
     action: str = ""
     action_dtypes: str = ""
     earned: float = 0.0
+    spoiled: str = ""
+    """What it found at this step in an earlier action that it kept, if that has changed."""
 
 
 INFO_KEYS = frozenset(
@@ -95,13 +106,15 @@ def after_reset(state: State, seed: int | None, options: Mapping[str, Any] | Non
 
 
 def after_step(probe: Probe, state: State, action: Any) -> State:
-    values, dtypes = _describe_action(probe.action, action)
+    values, dtypes = describe_action(probe.action, action)
     row, stream, calls, episode, step, _, options, *_ = state
     moved = State(row, stream, calls + 1, episode, step + 1, None, options, values, dtypes)
-    return State(*moved[:-1], state.earned + reward(probe, moved))
+    paid = reward(probe, moved)
+    return State(*moved[:-2], state.earned + (float(paid.sum()) if probe.reward_size else paid))
 
 
-def _describe_action(layout: Layout, action: Any) -> tuple[str, str]:
+def describe_action(layout: Layout, action: Any) -> tuple[str, str]:
+    """Its values, and the dtypes of its Box leaves."""
     values, dtypes = [], []
     try:
         for path, name, leaf in paired(layout, action):
@@ -143,8 +156,15 @@ def observe(probe: Probe, state: State) -> Any:
     return stamp if probe.observation == "stamp" else fill(probe.observation, _key(state), stamp)
 
 
-def reward(probe: Probe, state: State) -> float:
+def reward(probe: Probe, state: State) -> Any:
     """Exact in float32. Without a quirk it is never 0, and beyond the usual clipping ranges."""
+    value = _one_reward(probe, state)
+    if probe.reward_size is None:
+        return value
+    return np.array([value * (-2) ** (n % 8) for n in range(probe.reward_size)], np.float32)
+
+
+def _one_reward(probe: Probe, state: State) -> float:
     key = _key(state)
     value = (2 + key % 2**18 / 4096) * (-1 if (state.step + state.row) % 3 == 0 else 1)
     for quirk in probe.quirks:
@@ -173,6 +193,18 @@ def info(probe: Probe, state: State) -> dict[str, Any]:
     if Quirk.MIXED_INFOS in probe.quirks:
         told["progress"] = (step, step + 0.75, step % 2 == 0, np.float32(step + 0.5))[row % 4]
         told["position"] = np.array([step, row]) + (0.25 if row % 2 else 0)
+    if Quirk.REUSES_INFO_VALUES in probe.quirks:
+        told["position"] = np.array([origin, step])
+        told["route"] = [origin - back for back in range(step % 4 + 1)]
+        told["event"] = {"where": np.array([row, origin]), "route": list(told["route"])}
+    if Quirk.UNDERSCORE_INFOS in probe.quirks:
+        told["_heat"] = origin / 2
+        if (row + step) % 2:
+            told |= {"_hit": row % 4 < 2, "event": {"_force": origin, "name": "e"}}
+    if Quirk.RAGGED_INFOS in probe.quirks:
+        # The first sizes broadcast into one another, so that a refusal comes only after them.
+        size = (3, 1, 1, 1, 3, 2, 0, 5)[(row + 2 * episode + step) % 8]
+        told |= {"position": origin + np.arange(size), "route": [origin] * size}
     return told
 
 

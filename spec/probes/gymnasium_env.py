@@ -7,10 +7,12 @@ import os
 import pickle
 import tempfile
 import time
+from collections import deque
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from vecspec.spec.probes import counters as rules
 from vecspec.spec.probes.counters import Probe, Quirk, State
@@ -18,6 +20,11 @@ from vecspec.spec.probes.layouts import space_of
 from vecspec.spec.values import map_arrays
 
 _STRAGGLE_SECONDS = 0.06
+LAG_SECONDS = 0.15
+"""It outlasts the tenth of a second that a subject may grant a row before it goes on."""
+DECLARED_LIMIT = 3
+_KEPT_ACTIONS = 4
+"""A subject may take turns between a few buffers."""
 
 
 class Entry(NamedTuple):
@@ -65,23 +72,37 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
         self.setting: Any = f"setting of row {row}"
         self._arrays: Any = None
         self._info: dict[str, Any] = {}
+        self._info_values: dict[str, Any] = {}
+        self._kept: deque[tuple[Any, str]] = deque(maxlen=_KEPT_ACTIONS)
+        if probe.reward_size:
+            self.reward_space = gymnasium.spaces.Box(-np.inf, np.inf, (probe.reward_size,))
+            self.reward_dim = probe.reward_size
+        if Quirk.DECLARES_LIMIT in probe.quirks:
+            self.spec = EnvSpec("VecspecProbe-v0", max_episode_steps=DECLARED_LIMIT)
+            self.max_episode_steps = self._max_episode_steps = DECLARED_LIMIT
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        self._straggle()
+        self._straggle(resetting=True)
         if seed is None:
             seed = self._assigned_seed()
         self.probe_state = rules.after_reset(self.probe_state, seed, options)
+        self._kept.clear()
+        if Quirk.CONSUMES_OPTIONS in self.probe.quirks:
+            _consume(options)
         self.record("reset")
         return self._observation(), self._current_info()
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        self._straggle()
+        self._straggle(resetting=False)
         if (stream := self._assigned_seed()) is not None:
             self.probe_state = self.probe_state._replace(stream=stream)
         self.probe_state = state = rules.after_step(self.probe, self.probe_state, action)
+        if Quirk.KEEPS_ACTIONS in self.probe.quirks:
+            self.probe_state = state._replace(spoiled=self._spoiled())
+            self._kept.append((action, state.action))
         self.record("step")
         flags: tuple[Any, ...] = rules.flags(self.probe, state)
         reward: Any = rules.reward(self.probe, state)
@@ -113,9 +134,18 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
         finally:
             os.close(descriptor)
 
-    def _straggle(self) -> None:
+    def _straggle(self, resetting: bool) -> None:
         if Quirk.STRAGGLES in self.probe.quirks and self.row == 0:
             time.sleep(_STRAGGLE_SECONDS)
+        # Its first episode has each kind of step, and every wait makes the check longer.
+        if Quirk.LAGS in self.probe.quirks and (resetting or self.probe_state.episode == 0):
+            time.sleep(LAG_SECONDS)
+
+    def _spoiled(self) -> str:
+        for action, given in reversed(self._kept):
+            if (now := rules.describe_action(self.probe.action, action)[0]) != given:
+                return f"the action {given}, which now reads {now}"
+        return ""
 
     def _assigned_seed(self) -> int | None:
         """A seed that stands for a generator which was assigned to `np_random` since last call."""
@@ -138,7 +168,19 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
             self._info = {}
         self._info.clear()
         self._info.update(rules.info(self.probe, self.probe_state))
+        if Quirk.REUSES_INFO_VALUES in self.probe.quirks:
+            self._info["event"]["route"] = self._info["route"]  # one list under two keys
+            values = {key: self._info[key] for key in ("position", "route", "event")}
+            self._info_values = _write_into(self._info_values or None, values)
+            self._info.update(self._info_values)
         return self._info
+
+
+def _consume(options: Any) -> None:
+    """Take the entries out, as a sub-env does that passes the rest on. The mask is not its own."""
+    if isinstance(options, dict):
+        for key in options.keys() - {"reset_mask"}:
+            _consume(options.pop(key))
 
 
 class _ArrayLike:
@@ -185,6 +227,8 @@ def _write_into(old: Any, new: Any) -> Any:
         old.update({key: _write_into(old[key], item) for key, item in new.items()})
     elif isinstance(old, np.ndarray):
         old[...] = new
+    elif isinstance(old, list):
+        old[:] = new
     elif isinstance(old, tuple):
         return tuple(map(_write_into, old, new))
     else:

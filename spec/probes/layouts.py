@@ -138,6 +138,11 @@ LEAVES: dict[str, Leaf] = {
     "long-control": _bounded(-1, 1, (5,), np.float32, Kind.BOX),
     "fine-control": _bounded(-1 / 3, 1 / 3, (2,), np.float64, Kind.BOX),
     "tight": _bounded(0.25, 0.5, (2,), np.float32, Kind.BOX),
+    "positive": Leaf(
+        Kind.BOX,
+        lambda: spaces.Box(0, 65536, (6,), np.float32),
+        _bounded(1024, 2048, (6,), np.float32, Kind.BOX).draw,
+    ),
     "single": _bounded(-4, 4, (1,), np.float32, Kind.BOX),
     "matrix": _bounded(-4, 4, (2, 3), np.float32, Kind.BOX),
     "column": _bounded(-4, 4, (3, 1), np.float32, Kind.BOX),

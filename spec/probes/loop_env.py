@@ -18,7 +18,7 @@ _MOST_CALLS = 10_000
 
 def reward(probe: Probe, state: State) -> float:
     """A probe's reward, without the entropy that tells two instances of a row apart."""
-    return rules.reward(probe, state._replace(stream=0))
+    return float(rules.reward(probe, state._replace(stream=0)))
 
 
 class LoopProbeEnv(ProbeEnv):

@@ -70,9 +70,8 @@ def eventually(condition):
 def test_a_death_fails_one_clause_and_the_run_goes_on(write, fault, told, isolation):
     write(SUBJECT.format(method="set_attr", fault=fault))
     write("", "pids")
-    results = check(
-        "mine.py:Mine", "attribute", "calls-reach", timeout=3, isolation=isolation, **FEW
-    )
+    selection = ("attribute-reads-keep", "attribute-writes-reach", "calls-reach")
+    results = check("mine.py:Mine", *selection, timeout=3, isolation=isolation, **FEW)
     assert having("fail", results) == {"lifecycle/attribute-writes-reach-each-row"}
     assert len(having("pass", results)) == 2
     assert told in results["lifecycle/attribute-writes-reach-each-row"].finding.message

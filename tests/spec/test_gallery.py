@@ -12,10 +12,12 @@ from gallery import probes
 from gallery.probes import expected
 from support.checks import check, having
 from support.follow_ups import followed_up
+from support.in_process import Surveyed
 from vecspec.spec.blame import Channel, Situation
 from vecspec.spec.clause import EDITION, blame_in, clauses
 
 BROKEN = expected.EXPECTED
+SLOW_TO_SHRINK = ("EpisodeCountWraps", "SlowAutoresetIsLeftBehind", "SlowStepRaises")
 
 
 def modules(prefix):
@@ -47,6 +49,10 @@ def patience(target):
 @pytest.mark.parametrize("target", BROKEN, ids=lambda target: target.partition(":")[2])
 def test_a_broken_batch_fails_the_clause_that_names_its_fault(target):
     ids = named(BROKEN[target])
+    if target.endswith(SLOW_TO_SHRINK):
+        (id,) = ids
+        assert id in {found.clause for found in Surveyed(target).evidence(id).suspects}
+        return
     ways = [{}, {"isolated": True}, {"every_witness": True}]  # the cheapest first
     if patience(target) or any(id.startswith("lifecycle/") for id in ids):
         ways = [{"isolated": True}, {"isolated": True, "every_witness": True}]

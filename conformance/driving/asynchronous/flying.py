@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from vecspec.conformance.driving.asynchronous.flight import Flight
-from vecspec.conformance.driving.asynchronous.gated_env import GatedEnv, here
+from vecspec.conformance.driving.asynchronous.gated_env import GatedEnv
 from vecspec.conformance.driving.asynchronous.gates import Gates, NoGates
 from vecspec.conformance.driving.asynchronous.histories import Modelled, Recorded
 from vecspec.conformance.driving.closed import keeping
@@ -18,6 +18,7 @@ from vecspec.conformance.driving.closed.lab import Lab
 from vecspec.conformance.driving.fitting import fit_probes
 from vecspec.conformance.driving.rig import Rig, subject_traceback
 from vecspec.conformance.driving.run import Run
+from vecspec.conformance.driving.unreliable import here
 from vecspec.spec.asynchronous.flight import Astray
 from vecspec.spec.asynchronous.tours import ONE_RESULT
 from vecspec.spec.blame import Channel

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import os
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from vecspec.conformance.driving.unreliable import here
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
+from vecspec.spec.probes.mishaps import ALARM
 
 HOLD, BREAK, SWELL = "hold", "break", "swell"
 WAITS, BROKE, WORKER, CALLER = "waits", "broke", "worker ", "worker caller"
@@ -26,10 +27,6 @@ def pauses(seconds: float = math.inf) -> Iterator[float]:
     while seconds > 0:
         yield pause
         seconds, pause = seconds - pause, min(pause * 1.3, 0.02)
-
-
-def here() -> tuple[int, int]:
-    return os.getpid(), threading.get_ident()
 
 
 class GatedEnv(ProbeEnv):
@@ -47,7 +44,7 @@ class GatedEnv(ProbeEnv):
         self._wait()
         if self._told(BREAK):
             self.record(BROKE)
-            raise RuntimeError("the probe was told to fail here")
+            raise RuntimeError(ALARM)
         *values, info = super().step(action)
         return *values, {**info, "ballast": np.ones(2**20, np.uint8)} if self._told(SWELL) else info
 

@@ -1,6 +1,7 @@
 """A small vector env whose API is not Gymnasium's. It takes array spaces only."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,5 +42,6 @@ class TinyVec:
         return Frame(np.array(observations, self.dtype), *map(np.array, others), last=last)
 
     def stop(self) -> None:
-        for env in self.envs:
-            env.close()
+        with ExitStack() as closing:  # it goes on after an error
+            for env in self.envs:
+                closing.callback(env.close)

@@ -1,3 +1,3 @@
 """heterogeneous: each row is an env of its own."""
 
-SECTIONS = ("rows", "teams")
+SECTIONS = ("rows", "pace", "teams")

@@ -1,3 +1,3 @@
 """lifecycle: errors, misuse, closing and attributes."""
 
-SECTIONS = ("errors", "misuse", "closing", "attributes", "simulators")
+SECTIONS = ("errors", "failures", "misuse", "closing", "attributes", "wrappers", "simulators")

@@ -16,14 +16,16 @@ from vecspec.spec.subject import ForwardsCalls, HasAttributes, SetsAttributes
 from vecspec.spec.values import difference, snapshot
 from vecspec.spec.verdicts import Basis, SubjectRaised, Unsupported
 
+READS = "lifecycle/attribute-reads-keep-row-order"
+WRITES = "lifecycle/attribute-writes-reach-each-row"
 _FIVE = (Probe(),) * 5
 
 
 @contextmanager
-def _if_offered(bench: Bench, label: str) -> Iterator[None]:
+def if_offered(bench: Bench, label: str, blame: str = "") -> Iterator[None]:
     """An abstract base class forces these methods on a subject that has no use for them."""
     try:
-        with bench.rig.calling(label):
+        with bench.rig.calling(label, blame=blame):
             yield
     except SubjectRaised as raised:
         if isinstance(raised.error, NotImplementedError):
@@ -31,7 +33,7 @@ def _if_offered(bench: Bench, label: str) -> Iterator[None]:
         raise
 
 
-@clause("lifecycle/attribute-reads-keep-row-order", MUST)
+@clause(READS, MUST)
 class AttributeReadsKeepRowOrder:
     """Reading an attribute gives each row's current value, in row order.
 
@@ -49,7 +51,7 @@ class AttributeReadsKeepRowOrder:
             settings = [f"setting of row {row}" for row in range(run.width)]
             for count in (1, 2):
                 bench.play(run, Step())
-                with _if_offered(bench, "get_attr"):
+                with if_offered(bench, "get_attr"):
                     seen = [list(subject.get_attr(name)) for name in ("setting", "steps_taken")]
                 expected = [settings, [state.step for state in run.judge.states]]
                 if not run.judge.lost:
@@ -57,13 +59,13 @@ class AttributeReadsKeepRowOrder:
                     bench.require_no(difference(expected, snapshot(seen)), context)
 
 
-class _Reporter(ProbeEnv):
+class Reporter(ProbeEnv):
     def step(self, action: Any) -> Any:
         self.record(f"holds {self.setting!r}")
         return super().step(action)
 
 
-@clause("lifecycle/attribute-writes-reach-each-row", MUST)
+@clause(WRITES, MUST)
 class AttributeWritesReachEachRow:
     """Writing an attribute gives each sub-env its own value.
 
@@ -75,12 +77,12 @@ class AttributeWritesReachEachRow:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(_FIVE, _Reporter) as run:
+        with bench.open(_FIVE, Reporter) as run:
             if not isinstance(subject := run.subject, SetsAttributes):
                 raise Unsupported("attributes cannot be written")
             bench.play(run, Reset(seed=11))
             values = [f"value {row}" for row in range(len(run.probes))]
-            with _if_offered(bench, "set_attr"):
+            with if_offered(bench, "set_attr"):
                 subject.set_attr("setting", list(values))
             try_step(run)
             for event, _, state in run.entries():
@@ -104,7 +106,7 @@ class CallsReachEachRow:
             if not isinstance(subject := run.subject, ForwardsCalls):
                 raise Unsupported("calls are not forwarded")
             bench.play(run, Reset(seed=11))
-            with _if_offered(bench, "call('answer', 4, second='x')"):
+            with if_offered(bench, "call('answer', 4, second='x')"):
                 seen = list(subject.call("answer", 4, second="x"))
             rows = enumerate(run.probes)
             expected = [ProbeEnv(probe, row).answer(4, second="x") for row, probe in rows]

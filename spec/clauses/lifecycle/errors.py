@@ -16,18 +16,24 @@ from vecspec.spec.clauses.lifecycle.misuse import try_reset, try_step
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
+from vecspec.spec.probes.mishaps import ALARM
 from vecspec.spec.program import Reset, Step, counters
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Basis, Line, SubjectRaised
 
-ALARM = "the probe was told to fail here"
 # A hang on these calls is one fault, whichever clause made them.
 REACHES_THE_CALLER = "lifecycle/error-reaches-the-caller"
+_CALLS = ("step", "reset", "autoreset")
+
+Case = tuple[str, int, type[Exception]]
+"""The kind of call in which a row raises, the row, and what it raises."""
 
 
-def _without_row_one(probe: Probe, row: int, journal_path: str) -> ProbeEnv:
-    if row == 1:
-        raise RuntimeError(ALARM)
+def unbuildable(
+    probe: Probe, row: int, journal_path: str, broken: int = 1, kind: type[Exception] = RuntimeError
+) -> ProbeEnv:
+    if row == broken:
+        raise kind(ALARM)
     return ProbeEnv(probe, row, journal_path)
 
 
@@ -87,17 +93,20 @@ def _provoke(
     return run.lines(), f"{error!r:.300}", "".join(traceback.format_exception(error))
 
 
-def _provoke_errors(bench: Bench) -> Iterator[tuple[str, str, str]]:
-    """Make a sub-env raise in each kind of call. Yield what it did, and what the caller got."""
+def _usual_cases(bench: Bench) -> list[Case]:
     # Subjects catch these classes for reasons of their own, such as trying an older API.
-    cases: list[tuple[str, int, type[Exception]]] = [
+    cases: list[Case] = [
         ("step", 2, RuntimeError),
         ("step", 0, ValueError),
         ("reset", 1, TypeError),
         ("autoreset", 2, RuntimeError),
     ]
     kinds = [_EveryError] if bench.packs else _EveryError.__bases__
-    cases += [(during, 1, kind) for during in ("step", "reset", "autoreset") for kind in kinds]
+    return cases + [(during, 1, kind) for during in _CALLS for kind in kinds]
+
+
+def _provoke_errors(bench: Bench, cases: list[Case]) -> Iterator[tuple[str, str, str]]:
+    """Make a sub-env raise in each case. Yield what it did, and what the caller got."""
     for during, row, kind in cases:
         if during == "autoreset" and not bench.traits.restarts:
             continue
@@ -107,6 +116,16 @@ def _provoke_errors(bench: Bench) -> Iterator[tuple[str, str, str]]:
             bench.lines = lines.copy
             name = "an error of many classes" if kind is _EveryError else kind.__name__
             yield f"Row {row} raised {name} in its {during}", error, told
+
+
+def _require_errors(bench: Bench, cases: list[Case], in_constructor: type[Exception]) -> None:
+    for what, error, _ in _provoke_errors(bench, cases):
+        bench.require(error, f"{what}, and the call returned as if it had not.")
+    broken = partial(unbuildable, kind=in_constructor)
+    with suppress(SubjectRaised), bench.open(LIVE, broken) as run:
+        what = f"Row 1 raised {in_constructor.__name__} in its constructor"
+        message = f"{what}, and the batch was built and reset anyway."
+        bench.require(try_reset(run, blame=REACHES_THE_CALLER) is not None, message)
 
 
 @clause(REACHES_THE_CALLER, MUST)
@@ -120,11 +139,12 @@ class ErrorReachesTheCaller:
 
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
-        for what, error, _ in _provoke_errors(bench):
-            bench.require(error, f"{what}, and the call returned as if it had not.")
-        with suppress(SubjectRaised), bench.open(LIVE, _without_row_one) as run:
-            message = "Row 1 raised in its constructor, and the batch was built and reset anyway."
-            bench.require(try_reset(run, blame=REACHES_THE_CALLER) is not None, message)
+        _require_errors(bench, _usual_cases(bench), RuntimeError)
+
+    @driven(Basis.SINGLE_RUN, edition=2)
+    def stop_iteration(bench: Bench) -> None:
+        """A sub-env that has run out of data raises it, and `map` takes it for the last row."""
+        _require_errors(bench, [(during, 1, StopIteration) for during in _CALLS], StopIteration)
 
 
 @clause("lifecycle/error-keeps-its-message", SHOULD)
@@ -138,6 +158,6 @@ class ErrorKeepsItsMessage:
 
     @driven(Basis.SINGLE_RUN)
     def check(bench: Bench) -> None:
-        for what, error, told in _provoke_errors(bench):
+        for what, error, told in _provoke_errors(bench, _usual_cases(bench)):
             if error:
                 bench.require(ALARM in told, f"{what} with {ALARM!r}, and the caller got {error}.")

@@ -1,3 +1,3 @@
 """nested-keys: every value reaches its row and its key intact."""
 
-SECTIONS = ("spaces", "values", "totals", "declarations", "teams", "agents")
+SECTIONS = ("spaces", "values", "forms", "totals", "declarations", "teams", "agents")

@@ -155,6 +155,8 @@ def _table(games: Sequence[Game], probe: object, row: int, journal: object = Non
 
 
 def _play(bench: Bench, games: Sequence[Game]) -> Divergence | None:
+    if not bench.traits.leaves_alone(max(game.length for game in games)):
+        raise NotExercised("games know no time_limit or action_repeat: check it without them")
     with bench.open(counters(*[ENDLESS] * len(games)), partial(_table, games)) as run:
         match = _Match(bench, run, games)
         match.play()

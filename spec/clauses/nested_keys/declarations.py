@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from vecspec.spec.bench import Bench, Run
@@ -16,9 +17,11 @@ from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.compare import batched_problem, outside
 from vecspec.spec.probes.counters import Probe
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
+from vecspec.spec.program import counters, program, steps
 from vecspec.spec.subject import DeclaredSpaces, HasSpaces
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+from vecspec.spec.verdicts import Basis, Divergence, NotExercised, SubjectRaised, Unsupported
 
 _LAYOUTS: tuple[tuple[Layout, Layout], ...] = (
     ("stamp", "control"),
@@ -29,10 +32,37 @@ _LAYOUTS: tuple[tuple[Layout, Layout], ...] = (
 
 def declared_on(bench: Bench, probes: Sequence[Probe]) -> DeclaredSpaces:
     with bench.open(probes) as run:
-        if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
-            raise Unsupported("no Gymnasium spaces are declared")
-        with bench.rig.calling("reading the spaces"):
-            return run.subject.spaces()
+        return _declared_by(bench, run)
+
+
+def _declared_by(bench: Bench, run: Run) -> DeclaredSpaces:
+    if bench.traits.tensordict or not isinstance(run.subject, HasSpaces):
+        raise Unsupported("no Gymnasium spaces are declared")
+    with bench.rig.calling("reading the spaces"):
+        return run.subject.spaces()
+
+
+def _within_positive_bounds(probe: Probe, row: int, journal_path: str) -> ProbeEnv:
+    def bounded(layout: Layout) -> Layout:
+        if isinstance(layout, dict):
+            return {key: bounded(part) for key, part in layout.items()}
+        return "positive" if layout == "stamp" else layout
+
+    return ProbeEnv(replace(probe, observation=bounded(probe.observation)), row, journal_path)
+
+
+def _require_inside(bench: Bench, run: Run, declared: DeclaredSpaces) -> None:
+    judged = Channel.FINAL_OBSERVATION not in run.judge.divergences
+    names = ["observation", *["final observation"] * judged]
+    for number, record in enumerate(run.records, 1):
+        if declared.observation is not None and None not in record.results:
+            problem = outside(declared.observation, record.copied["observations"])
+            bench.require_no(problem, f"At call {number}, the batch of observations")
+        for row, seen in enumerate(record.results):
+            for name in names if seen else ():
+                if (value := getattr(seen, name.replace(" ", "_"))) is not None:
+                    problem = outside(declared.single_observation, value)
+                    bench.require_no(problem, f"At call {number}, the {name} of row {row}")
 
 
 def _each_run(bench: Bench) -> Iterator[tuple[Run, DeclaredSpaces]]:
@@ -62,17 +92,21 @@ class OutputsLieInDeclaredSpaces:
         for run, declared in _each_run(bench):
             if run.judge.divergences.keys() & {Channel.OBSERVATION, Channel.OBSERVATION_DTYPE}:
                 continue  # wrong values are another clause's
-            judged = Channel.FINAL_OBSERVATION not in run.judge.divergences
-            names = ["observation", *["final observation"] * judged]
-            for number, record in enumerate(run.records, 1):
-                if declared.observation is not None and None not in record.results:
-                    problem = outside(declared.observation, record.copied["observations"])
-                    bench.require_no(problem, f"At call {number}, the batch of observations")
-                for row, seen in enumerate(record.results):
-                    for name in names if seen else ():
-                        if (value := getattr(seen, name.replace(" ", "_"))) is not None:
-                            problem = outside(declared.single_observation, value)
-                            bench.require_no(problem, f"At call {number}, the {name} of row {row}")
+            _require_inside(bench, run, declared)
+
+    @driven(Basis.SINGLE_RUN, needs.CHANGED_OBSERVATIONS, edition=2)
+    def bounds_follow_the_change(bench: Bench) -> None:
+        """The plain probes' bounds are so wide that a changed observation stays within them."""
+        plain = bench.run(program(counters(2, 5, 3), *steps(4)))
+        if not (plain and plain.finished):
+            raise NotExercised(BLOCKED)
+        try:
+            with bench.open(plain.probes, _within_positive_bounds) as run:
+                bench.play(run, *plain.program().calls)
+                declared = _declared_by(bench, run)
+        except SubjectRaised as raised:
+            raise NotExercised(f"it takes no other bounds: {raised}") from None
+        _require_inside(bench, run, declared)
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def observations_lie_in_their_space(lab: Lab) -> Divergence | None:

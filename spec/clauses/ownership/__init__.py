@@ -1,3 +1,3 @@
 """ownership: who may write to what."""
 
-SECTIONS = ("values", "sharing", "functions")
+SECTIONS = ("values", "sub_envs", "sharing", "functions")

@@ -6,7 +6,7 @@ import copy
 from contextlib import ExitStack, nullcontext
 from typing import Any
 
-from vecspec.spec.bench import Bench
+from vecspec.spec.bench import Bench, Run
 from vecspec.spec.clause import MUST, clause, closed, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.ownership.values import against_main
@@ -22,6 +22,13 @@ from vecspec.spec.teams.compare import first_divergence
 from vecspec.spec.teams.drills import NEEDS, PLAIN, require_none, sound
 from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+
+
+def _require_as_alone(bench: Bench, run: Run, alone: Run, context: str) -> None:
+    bench.lines, bench.required = run.lines, True
+    for channel, found in run.judge.divergences.items():
+        if channel not in alone.judge.divergences:
+            bench.fail(f"{context}, at call {found.tick + 1}: {found.message}.")
 
 
 @clause("ownership/instances-are-independent", MUST, needs=[needs.MANY_INSTANCES, needs.OWN_STATE])
@@ -51,12 +58,30 @@ class InstancesAreIndependent:
             bench.play(first, *ours.calls[len(first.records) :])
             first.check_kept(first.records)
             for run, control in ((first, alone[0]), (second, alone[1])):
-                bench.lines = run.lines
-                for channel, found in run.judge.divergences.items():
-                    if channel not in control.judge.divergences:
-                        where = f"between the calls, at call {found.tick + 1}"
-                        bench.fail(f"With a second instance in use {where}: {found.message}.")
-                bench.required = True
+                context = "With a second instance in use between the calls"
+                _require_as_alone(bench, run, control, context)
+
+    @driven(Basis.MODEL, edition=2)
+    def among_several(bench: Bench) -> None:
+        """Two buffers may be handed out in turn, or a place be counted off among the open ones."""
+        alone = bench.run(program(counters(2, 3, (1, 4)), *steps(3), Reset(rows=(1,)), *steps(5)))
+        if not (alone and alone.finished):
+            raise NotExercised(BLOCKED)
+        calls, every, live = alone.program().calls, list[Run](), list[Run]()
+        with ExitStack() as stack:
+            for number in range(4):
+                if number == 3:
+                    oldest = live.pop(0)
+                    oldest.attempt("close", oldest.close)
+                every.append(stack.enter_context(bench.open(alone.probes)))
+                live.append(every[-1])
+                bench.play(every[-1], Reset(seed=20 * (number + 1)))
+                for run in live * (len(calls) if number == 3 else 2):
+                    bench.play(run, *calls[len(run.records) :][:1])
+            for number, run in enumerate(every, 1):
+                if run in live:
+                    run.check_kept(run.records)
+                _require_as_alone(bench, run, alone, f"In instance {number} of 4 in use together")
 
     @closed(Basis.EXACT, needs.CLOSED)
     def second_instance_changes_nothing(lab: Lab) -> Divergence | None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
+from vecspec.spec.bench import Bench
 from vecspec.spec.blame import Channel, Feature, Situation, on
-from vecspec.spec.clause import MUST, clause, closed
+from vecspec.spec.clause import MUST, Witness, clause, closed, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
+from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, LONGEST_LIMIT, boundaries
 from vecspec.spec.closed import limits, restarts, runs
 from vecspec.spec.closed.appearance import beginnings, finals, flags, landmarks, motion
 from vecspec.spec.closed.chance import numbers
@@ -16,14 +19,29 @@ from vecspec.spec.closed.relation import unless_broken
 from vecspec.spec.closed.restarts import flags_clear
 from vecspec.spec.closed.single_env import by_appearance
 from vecspec.spec.closed.single_run.audited import audit_of
-from vecspec.spec.probes.counters import ENDLESS, Ending, Probe
-from vecspec.spec.program import counters, program, steps
+from vecspec.spec.probes.counters import ENDLESS, Ending, Probe, Quirk
+from vecspec.spec.probes.gymnasium_env import DECLARED_LIMIT
+from vecspec.spec.program import Reset, Step, counters, program, steps
+from vecspec.spec.traits import Autoreset
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised
 
 ENDING = (Situation.ENDING_NEXT_STEP, Situation.ENDING_DISABLED, Situation.RESTARTING)
+_PAST_THEIR_OWN_LIMIT = counters(
+    (2, DECLARED_LIMIT, DECLARED_LIMIT + 2),
+    (1, DECLARED_LIMIT),
+    endings=(Ending.TERMINATED, Ending.TRUNCATED),
+    quirks=(Quirk.DECLARES_LIMIT,),
+)
+_OR_REPEATS = (
+    "A step advances each live row exactly once, or as often as the trait `action_repeat` says."
+)
+_OR_AT_THE_LIMIT = (
+    "A row's flags are its sub-env's, and its episode ends exactly when they say so, or at the "
+    "limit that the trait `time_limit` declares."
+)
 
 
-@clause("reset/step-advances-each-row-once", MUST)
+@clause("reset/step-advances-each-row-once", MUST, since={2: {"rule": _OR_REPEATS}})
 class StepAdvancesEachRowOnce:
     """A step advances each live row exactly once.
 
@@ -48,7 +66,7 @@ class StepAdvancesEachRowOnce:
         return by_appearance(lab, motion.nothing_happens) or motion.frozen_row(lab)
 
 
-@clause("reset/episode-ends-when-row-says", MUST)
+@clause("reset/episode-ends-when-row-says", MUST, since={2: {"rule": _OR_AT_THE_LIMIT}})
 class EpisodeEndsWhenRowSays:
     """A row's flags are its sub-env's, and its episode ends exactly when they say so.
 
@@ -64,7 +82,15 @@ class EpisodeEndsWhenRowSays:
         # Counters overflow and hidden limits strike only in long episodes, or after many.
         program(counters((1030, 2)), *steps(1034)),
         program(counters(1, 130), *steps(277)),
+        Witness(program(_PAST_THEIR_OWN_LIMIT, *steps(14)), edition=2),
     )
+
+    @driven(Basis.MODEL, edition=2)
+    def long_lives(bench: Bench) -> None:
+        """A count of episodes that fits a byte, or a history of fixed size, lasts a while."""
+        episodes = 260 if bench.packs else 520
+        calls = episodes * (3 if bench.traits.autoreset is Autoreset.NEXT_STEP else 2)
+        bench.judge(program(counters(2, endings=EVERY_ENDING), *steps(calls)))
 
     @closed(Basis.SINGLE_RUN, needs.CLOSED)
     def endings_are_flagged(lab: Lab) -> Divergence | None:
@@ -77,6 +103,38 @@ class EpisodeEndsWhenRowSays:
     def restarts_are_flagged(lab: Lab) -> Divergence | None:
         """Also under noise, and where no flag is ever seen."""
         return by_appearance(lab, flags.unflagged_restart)
+
+
+@clause("reset/declared-limit-truncates", MUST, needs=[needs.TIME_LIMIT], edition=2)
+class DeclaredLimitTruncates:
+    """The step that reaches the declared `time_limit` truncates the episode, and hides no
+    termination.
+
+    A limit that is late, or is reported as a termination, gives the learner wrong targets.
+
+    Example: A wrapper with a limit of 200 steps tests `steps > limit`, and truncates at step 201.
+    """
+
+    answers_for = on(Situation.AT_LIMIT, Channel.FLAGS, Channel.RESTARTS, Channel.RAISED)
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        traits = bench.traits
+        assert traits.time_limit
+        times = traits.action_repeat
+        limit = (
+            math.ceil(traits.time_limit / times)
+            if traits.limit_counts_repeats
+            else traits.time_limit
+        )
+        if limit * times > LONGEST_LIMIT:
+            raise NotExercised(
+                f"its limit is over {LONGEST_LIMIT} steps: build it with a lower one"
+            )
+        # The count must restart after an early end, after the limit, and after each kind of reset.
+        probes = counters(ENDLESS, (limit, ENDLESS), (max(limit // 2, 1), ENDLESS))
+        after_full = (Reset(), Step(), Reset(rows=(0,)), *steps(limit + 1))
+        bench.judge(program(probes, *steps(2 * limit + 3), *after_full))
 
 
 @clause("reset/either-flag-ends-episode", MUST, needs=[needs.AUTORESET])

@@ -100,6 +100,22 @@ class SeedReachesRowsByTheRule:
         Witness(Program(counters(3, 3), (Reset(seed=2**40 + 2**31), Step())), may_refuse=True),
     )
 
+    @driven(Basis.MODEL, edition=2)
+    def other_seeds_give_other_streams(bench: Bench) -> None:
+        """Whatever rule derives the rows' seeds, it must use all of the one that was given."""
+        if bench.traits.seeding is not Seeding.DISTINCT:
+            return
+        seeds = (11, 12, 13, 11 + 2**16)
+        run = bench.run(Program(counters(3, 3, 3), tuple(map(Reset, seeds))))
+        if not (run and run.finished) or Channel.SEED in run.judge.divergences:
+            return
+        bench.lines = run.lines
+        for row, followed in enumerate(zip(*map(streams_after, run.records), strict=True)):
+            for seed, stream in zip(seeds, followed, strict=True):
+                first = seeds[followed.index(stream)]
+                message = f"The seeds {first} and {seed} both gave row {row} the seed {stream}."
+                bench.require(first == seed, message, row)
+
     @closed(Basis.CHANCE, needs.CLOSED)
     def each_row_heeds_the_seed(lab: Lab) -> Divergence | None:
         tolerance(lab)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from tensordict import TensorDictBase
 
+from vecspec.spec.probes.counters import Quirk
 from vecspec.spec.probes.teams import Leaves
 from vecspec.spec.probes.tensordict import streams
 from vecspec.spec.probes.tensordict.leaves import tensors, to_array, to_tensordict
@@ -54,7 +55,11 @@ class Performer:
         if isinstance(self.role, TeamRole):
             for device in {action.device for action in actions.values()}:
                 self.role.env.record(f"action on {device}")
-        return self._result(self.role.step({path: to_array(a) for path, a in actions.items()}))
+        keeps = Quirk.KEEPS_ACTIONS in self.role.env.probe.quirks  # then the tensor's own memory
+        arrays = {
+            path: a.numpy(force=True) if keeps else to_array(a) for path, a in actions.items()
+        }
+        return self._result(self.role.step(arrays))
 
     def _result(self, leaves: Leaves) -> TensorDictBase:
         declared = self.role.declaration

@@ -1,5 +1,6 @@
 """A correct Gymnasium vector env, in steps so small that a fault overrides just one."""
 
+from contextlib import ExitStack
 from copy import deepcopy
 from functools import cached_property
 from typing import NamedTuple
@@ -324,8 +325,9 @@ class Batch(VectorEnv):
         return self.call("render")
 
     def close_extras(self, **kwargs):
-        for env in self.envs:
-            env.close()
+        with ExitStack() as closing:  # it goes on after an error
+            for env in reversed(self.envs):
+                closing.callback(env.close)
 
     def require_width(self, values, what):
         if len(values) != self.num_envs:

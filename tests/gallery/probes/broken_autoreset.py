@@ -254,3 +254,28 @@ class ModeWrittenIntoClassMetadata(batch.Batch):
     def declare(self):
         self.metadata["autoreset_mode"] = self.mode
         return self.metadata
+
+
+class EpisodeCountWraps(batch.Batch):
+    """Endings are counted in a byte, and the row whose count is back at 0 shows no flag."""
+
+    def prepare(self):
+        self.endings = [0] * self.num_envs
+
+    def finish(self, row, outcome):
+        self.endings[row] = (self.endings[row] + 1) % 256
+        outcome = super().finish(row, outcome)
+        return outcome if self.endings[row] else outcome._replace(terminated=False, truncated=False)
+
+
+class SpecLimitIsCountedAgain(batch.Batch):
+    """It enforces a sub-env's `max_episode_steps`, by a count that terminations do not clear."""
+
+    def prepare(self):
+        self.ages = [0] * self.num_envs
+
+    def advance(self, row, action):
+        outcome, spec = super().advance(row, action), getattr(self.envs[row], "spec", None)
+        self.ages[row] += 1
+        over = spec is not None and self.ages[row] % spec.max_episode_steps == 0
+        return outcome._replace(truncated=outcome.truncated or over)

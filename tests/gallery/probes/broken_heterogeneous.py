@@ -1,5 +1,7 @@
 """Faults with rows that differ, and rows that depend on their neighbours."""
 
+import time
+
 import numpy as np
 from gymnasium import spaces
 
@@ -144,3 +146,24 @@ class UnlikeRowsFailLate(batch.Batch):
         for row in self.rows:
             super().require_alike(row, "observation_space")
         return super().observations()
+
+
+class SlowAutoresetIsLeftBehind(batch.Batch):
+    """An autoreset that takes over 0.1 s comes too late, and the old observation is returned."""
+
+    def autoreset(self, row):
+        old, began = self.latest[row], time.monotonic()
+        info = super().autoreset(row)
+        if time.monotonic() - began > 0.1:
+            self.latest[row] = old
+        return info
+
+
+class SlowStepRaises(batch.Batch):
+    """A step of a row that takes over 0.1 s counts as an error."""
+
+    def advance(self, row, action):
+        began, outcome = time.monotonic(), super().advance(row, action)
+        if time.monotonic() - began > 0.1:
+            raise TimeoutError(f"row {row} did not answer")
+        return outcome

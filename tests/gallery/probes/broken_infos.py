@@ -97,3 +97,29 @@ class NoneInfosAbsent(batch.Batch):
 
     def presence(self, values):
         return super().presence([row for row, value in values.items() if value is not None])
+
+
+class UnderscoreKeysTakenForMasks(batch.Batch):
+    """An info key that begins with an underscore is left out."""
+
+    def own_info(self, info):
+        return {key: batch.own(value) for key, value in info.items() if key[0] != "_"}
+
+
+class RaggedInfosPadded(batch.Batch):
+    """The shorter arrays of an info key are filled up with zeros."""
+
+    def column(self, values):
+        if all(isinstance(value, np.ndarray) for value in values.values()):
+            longest = max(map(len, values.values()))
+            values = {row: np.pad(one, (0, longest - len(one))) for row, one in values.items()}
+        return super().column(values)
+
+
+class RaggedInfosRefused(batch.Batch):
+    """The arrays of an info key are stacked, which raises if their shapes differ."""
+
+    def column(self, values):
+        if all(isinstance(value, np.ndarray) for value in values.values()):
+            np.stack(list(values.values()))
+        return super().column(values)

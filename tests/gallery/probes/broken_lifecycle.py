@@ -168,3 +168,23 @@ class FailedRowsLeftOut(batch.Batch):
             with contextlib.suppress(RuntimeError):
                 envs.append(env_fn())
         return envs
+
+
+class AutoresetBypassesWrappers(batch.Batch):
+    """An autoreset restarts the innermost env."""
+
+    def autoreset(self, row):
+        observation, info = self.envs[row].unwrapped.reset()
+        self.record(row, observation)
+        return self.own_info(info)
+
+
+class AttributesStopAtTheWrapper(batch.Batch):
+    """Attributes are read from the outermost layer of a sub-env, and written to it."""
+
+    def get_attr(self, name):
+        return [getattr(env, name, None) for env in self.envs]
+
+    def set_attr(self, name, values):
+        for env, value in zip(self.envs, values, strict=True):
+            setattr(env, name, value)

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from gallery.probes import batch
+from gallery.probes import batch, meant
 
 
 class DictLeavesTakenByPosition(batch.Batch):
@@ -346,3 +346,11 @@ class NanRewardsBecomeZero(batch.Batch):
 
     def rewards(self, rewards):
         return np.nan_to_num(super().rewards(rewards), posinf=np.inf, neginf=-np.inf)
+
+
+class RewardVectorsStackedByEntry(meant.RewardVectors):
+    """Vectors of rewards are stacked along the wrong axis, and then reshaped to fit."""
+
+    def rewards(self, rewards):
+        stacked = super().rewards(rewards)
+        return stacked.T.reshape(stacked.shape)

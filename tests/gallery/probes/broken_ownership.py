@@ -1,5 +1,7 @@
 """Faults in who owns an array, a dictionary or a space."""
 
+import itertools
+
 import numpy as np
 from gymnasium import spaces
 
@@ -153,3 +155,43 @@ class ActionsClippedInPlace(batch.Batch):
         if isinstance(space, spaces.Box):
             np.clip(actions, space.low, space.high, out=actions)
         return dealt
+
+
+class ActionBuffersAlternate(batch.Batch):
+    """Sub-envs get views of two buffers in turn, so a kept action changes two steps later."""
+
+    def prepare(self):
+        self.buffers = [None, None]
+
+    def deal(self, actions):
+        dealt = super().deal(actions)
+        if not isinstance(self.single_action_space, spaces.Box):
+            return dealt
+        self.buffers.reverse()
+        if self.buffers[0] is None:
+            self.buffers[0] = np.array(dealt)
+        self.buffers[0][...] = dealt
+        return list(self.buffers[0])
+
+
+class OptionsCopiedShallowly(batch.Batch):
+    """Each row gets a dict of its own, and the dicts inside it are shared."""
+
+    def options_for(self, row, options):
+        return options and dict(options)
+
+
+class InfosCopiedShallowly(batch.SameStepBatch):
+    """An info's dict is copied, and the arrays and lists in it stay the sub-env's."""
+
+    def own_info(self, info):
+        return dict(info)
+
+
+class ThirdInstanceSharesWithFirst(batch.Batch):
+    """Two lists of pending autoresets are handed out in turn."""
+
+    lists = itertools.cycle([{}, {}])
+
+    def prepare(self):
+        self.pending = next(self.lists).setdefault(self.num_envs, self.pending)

@@ -140,3 +140,10 @@ class ActionSpacesAreNotSeeded(GymnasiumAdapter):
 
     def sample_actions(self):
         return [env.action_space.sample() for env in self.env.envs]
+
+
+class RowNumbersReplaceTheSeed(batch.Batch):
+    """Each row is seeded with its number, whatever the seed."""
+
+    def spread(self, seed):
+        return list(self.rows)

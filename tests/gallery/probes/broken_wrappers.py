@@ -1,6 +1,11 @@
 """Faults of wrappers around a correct batch."""
 
-from gallery.probes import batch, correct
+from dataclasses import replace
+
+import numpy as np
+
+from gallery.probes import batch, correct, meant
+from vecspec.adapters.gymnasium import GymnasiumAdapter
 
 
 class RefusesSeeds(batch.Wrapped):
@@ -30,3 +35,29 @@ class StatisticsIgnoreTheMask(batch.Wrapped):
         result = self.env.reset(seed=seed, options=options)
         self.env.earned = [[] for _ in range(self.num_envs)]
         return result
+
+
+class LimitStrikesLate(GymnasiumAdapter):
+    """It declares a limit of 6 steps, and truncates after 7."""
+
+    def __init__(self, env_fns):
+        super().__init__(meant.limited(env_fns, 7))
+
+    @property
+    def traits(self):
+        return replace(super().traits, time_limit=6)
+
+
+class CentredKeepsTheOldBounds(batch.Wrapped):
+    """It takes 2,048 off each observation, and declares the sub-envs' space."""
+
+    def reset(self, *, seed=None, options=None):
+        observations, infos = self.env.reset(seed=seed, options=options)
+        return self.centred(observations), infos
+
+    def step(self, actions):
+        observations, *others = self.env.step(actions)
+        return self.centred(observations), *others
+
+    def centred(self, observations):
+        return observations - 2048 if isinstance(observations, np.ndarray) else observations

@@ -193,11 +193,11 @@ class PassThrough(gym.vector.VectorWrapper):
         super().__init__(batch.Batch(env_fns))
 
 
-class InfosAsList(gym.wrappers.vector.DictInfoToList):
+class InfosAsList(batch.Batch):
     """Returns a list of infos, one a row."""
 
-    def __init__(self, env_fns):
-        super().__init__(batch.Batch(env_fns))
+    def merge(self, infos):
+        return list(infos)
 
 
 class EpisodeStatistics(batch.Batch):
@@ -262,6 +262,7 @@ class _Worker:
         process = context.Process(target=_serve, args=(far, self.pipe, env_fns), daemon=True)
         process.start()
         far.close()
+        self.process = process
         self.stop = weakref.finalize(self, _stop, os.getpid(), process, self.pipe)
 
     def ask(self, index, name, /, *args, **kwargs):

@@ -5,6 +5,8 @@ _BY_MODULE = {
         "RefusesSeeds": "seeding/seed-is-accepted",
         "RefusesOptions": "reset/options-are-accepted",
         "StatisticsIgnoreTheMask": "nested-keys/episode-statistics-survive-a-mask",
+        "LimitStrikesLate": "reset/declared-limit-truncates",
+        "CentredKeepsTheOldBounds": "nested-keys/outputs-lie-in-declared-spaces",
     },
     "autoreset": {
         "TruncationDoesNotRestart": "reset/either-flag-ends-episode",
@@ -29,6 +31,8 @@ _BY_MODULE = {
         "ModeWrittenIntoClassMetadata": "reset/declared-mode-is-not-shared",
         "LastRowSkipsAFrame": "reset/step-advances-each-row-once",
         "LastRewardCarriesOver": "reset/nothing-leaks-into-next-episode",
+        "EpisodeCountWraps": "reset/episode-ends-when-row-says",
+        "SpecLimitIsCountedAgain": "reset/episode-ends-when-row-says",
     },
     "flags": {
         "DoneIgnoresTruncation": "reset/done-is-the-union",
@@ -94,6 +98,7 @@ _BY_MODULE = {
         "RefusesScalarBox": "nested-keys/accepts-scalar-leaves",
         "RefusesEmptyLeaves": "nested-keys/accepts-empty-leaves",
         "RefusesListLeaves": "nested-keys/array-likes-are-converted",
+        "RewardVectorsStackedByEntry": "nested-keys/reward-vectors-keep-their-entries",
     },
     "infos": {
         "InfoDtypeFromFirstRow": "nested-keys/mixed-infos-keep-their-value",
@@ -104,6 +109,9 @@ _BY_MODULE = {
         "InfoOutlivesItsStep": "nested-keys/infos-do-not-outlive-their-step",
         "MaskedResetInfosPacked": "nested-keys/infos-reach-their-row",
         "StatisticsSkipFirstStep": "nested-keys/episode-statistics-agree",
+        "UnderscoreKeysTakenForMasks": "nested-keys/underscore-infos-arrive",
+        "RaggedInfosPadded": "nested-keys/ragged-infos-keep-their-shape",
+        "RaggedInfosRefused": "nested-keys/accepts-ragged-infos",
     },
     "heterogeneous": {
         "UnlikeShapesPadded": "heterogeneous/unlike-rows-are-kept-exactly",
@@ -117,9 +125,12 @@ _BY_MODULE = {
         "RewardsScaledByWidth": "heterogeneous/row-ignores-its-neighbours",
         "RowsSortedByName": "nested-keys/rewards-reach-their-row",
         "UnevenWorkersMisplaceActions": "nested-keys/actions-reach-their-row",
+        "SlowAutoresetIsLeftBehind": "heterogeneous/slow-row-is-waited-for",
+        "SlowStepRaises": "heterogeneous/accepts-slow-rows",
     },
     "seeding": {
         "ActionSpacesAreNotSeeded": "seeding/action-spaces-follow-the-seed",
+        "RowNumbersReplaceTheSeed": "seeding/seed-reaches-rows-by-the-rule",
         "SeedZeroIgnored": "seeding/zero-is-a-seed",
         "SeedDroppedBeyondFirstRows": "seeding/seed-reaches-rows-by-the-rule",
         "SeedsCutTo32Bits": "seeding/seed-reaches-rows-by-the-rule",
@@ -148,6 +159,10 @@ _BY_MODULE = {
         "ModeWrittenIntoSubEnvMetadata": "ownership/sub-env-metadata-is-not-mutated",
         "SubEnvBoundsWidened": "ownership/sub-env-spaces-are-not-mutated",
         "InstancesSharePendingAutoresets": "ownership/instances-are-independent",
+        "ActionBuffersAlternate": "ownership/given-actions-stay-put",
+        "OptionsCopiedShallowly": "ownership/each-row-gets-its-own-options",
+        "InfosCopiedShallowly": "ownership/info-values-survive-reuse",
+        "ThirdInstanceSharesWithFirst": "ownership/instances-are-independent",
     },
     "lifecycle": {
         "StepErrorBecomesTruncation": "lifecycle/error-reaches-the-caller",
@@ -170,6 +185,20 @@ _BY_MODULE = {
             "lifecycle/calls-reach-each-row",
         ),
         "SetAttrGivesEveryRowTheList": "lifecycle/attribute-writes-reach-each-row",
+        "AutoresetBypassesWrappers": "lifecycle/wrappers-are-not-bypassed",
+        "AttributesStopAtTheWrapper": (
+            "lifecycle/attribute-reads-find-their-owner",
+            "lifecycle/attribute-writes-find-their-owner",
+        ),
+    },
+    "failures": {
+        "StopIterationEndsTheStep": "lifecycle/error-reaches-the-caller",
+        "DeadWorkersRowsIdle": "lifecycle/dead-process-raises",
+        "AnswersLagAfterAnError": "lifecycle/calls-after-a-failure-raise-or-are-right",
+        "CloseAfterAnErrorHangs": "lifecycle/close-ends-after-a-failure",
+        "CloseStopsAtAnError": "lifecycle/close-goes-on-after-an-error",
+        "CloseKillsASlowWorker": "lifecycle/close-reaches-every-row",
+        "FailedConstructorLeaksWorkers": "lifecycle/failed-constructor-leaves-no-process",
     },
 }
 
