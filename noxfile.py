@@ -52,8 +52,9 @@ def conformance(session: nox.Session, device: str) -> None:
 
 @nox.session
 def ecosystem(session: nox.Session) -> None:
-    """Check every other library that has an adapter, and test those adapters."""
-    install(session, "-e", f".[{LIBRARIES},pytest]", "mujoco", "imageio", "minigrid")
+    """Check every other library that has an adapter, test those adapters, and follow the docs."""
+    needed = ("mujoco", "imageio", "minigrid", "matplotlib", "setuptools>=70")
+    install(session, "-e", f".[{LIBRARIES},pytest]", *needed)
     paths = ("tests/suites/test_ecosystem.py", "tests/adapters", "tests/spec", "tests/reference")
     run_suite(session, "ecosystem", "-m", "ecosystem", *paths)
 

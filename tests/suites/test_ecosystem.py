@@ -3,6 +3,7 @@
 import pytest
 
 from support.checks import known_failures
+from support.examples import examples
 from vecspec.conformance import clause_tests
 
 pytestmark = pytest.mark.ecosystem
@@ -21,6 +22,7 @@ test_cartpole = suite("gymnasium", "gymnasium-cartpole")
 test_envpool = suite("envpool", "envpool")
 test_ale = suite("ale", "ale")
 test_vmas = suite("vmas", "vmas")
+test_examples = examples("ecosystem")
 
 # Tianshou compiles its buffers and returns within the first batch.
 test_loops = clause_tests(

@@ -1,6 +1,7 @@
 """What `nox -s jax` checks. JAX starts threads, so a fork of it would hang."""
 
 from support.checks import check, having, scripts_show_their_faults, strictly
+from support.examples import examples
 from vecspec.conformance import clause_tests
 
 test_gymnax = clause_tests("gymnax", strict=True)
@@ -9,6 +10,7 @@ test_gymnasium = strictly("gymnasium-jax")
 test_brax = strictly("brax")
 test_jumanji = strictly("jumanji")
 test_scripts = scripts_show_their_faults("gymnasium-jax", "brax", "jumanji")
+test_examples = examples("jax")
 
 AUTORESET = {
     "reset/same-step-restarts-row",
