@@ -71,7 +71,7 @@ class Registry:
         raise CannotCheck(
             f"it returned an object of type {kind}, which no adapter serves. {nearest}Return a "
             f"batched env of {', '.join(libraries)}, or one of their shape. An env with an API of "
-            f"its own needs an adapter: see docs/adapters.md in vecspec's repository{self.trouble()}"
+            f"its own needs an adapter: see vecspec's docs/adapters.md{self.trouble()}"
         )
 
     def serves(self, cls: type) -> bool:

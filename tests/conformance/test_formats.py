@@ -1,7 +1,10 @@
 """What users stored with a release opens whole. The files in tests/formats/ never change."""
 
 import json
+import runpy
 import shutil
+
+import pytest
 
 from support.checks import ROOT
 from vecspec.conformance.known_failures import read_known_failures
@@ -16,6 +19,13 @@ def test_a_saved_program_opens_whole_as_json_and_as_a_script(tmp_path):
     (from_script,), (from_json,) = read_saved(script), read_saved(STORED / "saved.json")
     assert from_script == from_json
     assert from_json.as_json() == json.loads((STORED / "saved.json").read_text())
+
+
+def test_a_stored_script_runs_as_a_program(capsys):
+    with pytest.raises(SystemExit) as ending:
+        runpy.run_path(str(STORED / "saved.py.txt"), run_name="__main__")
+    assert ending.value.code == 1
+    assert "the final observation is wrong" in capsys.readouterr().out
 
 
 def test_the_failures_in_a_report_replay(vecspec):

@@ -21,6 +21,11 @@ if DEVICE == "cpu":
     test_loops = clause_tests(
         "reference-loop", "torchrl-loop", known_failures=known_failures("torchrl"), strict=True
     )
+    # AsyncVectorEnv hangs in some clauses, and each hang costs the whole timeout.
     test_gymnasium = clause_tests(
-        "gymnasium-sync", "gymnasium-async", known_failures=known_failures("gymnasium"), strict=True
+        "gymnasium-sync",
+        "gymnasium-async",
+        known_failures=known_failures("gymnasium"),
+        strict=True,
+        timeout=10,
     )
