@@ -18,7 +18,10 @@ def _make(td_env_fns: Sequence[Callable[[], Any]]) -> Any:
 
 class AsyncEnvPoolAdapter(TorchRLAdapter):
     serves = ("torchrl.envs.AsyncEnvPool",)
-    configurations = (Configuration("torchrl-async", _make, ("torchrl",), "torchrl"),)
+    configurations = (
+        # The target stands for its asynchronous calls. `--trait lockstep=true` checks the rest.
+        Configuration("torchrl-async", _make, ("torchrl",), "torchrl", traits={"lockstep": False}),
+    )
     batch_size = None
 
     @property

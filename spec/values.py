@@ -196,7 +196,7 @@ def overwrite(value: Any) -> None:
         if isinstance(leaf, np.ndarray):
             if leaf.flags.writeable and leaf.dtype.kind in "biuf":
                 leaf[...] = ~leaf if leaf.dtype == bool else np.where(leaf == 99, 98, 99)
-        elif hasattr(leaf, "detach") and _is_writable(leaf):
+        elif hasattr(leaf, "stride") and _is_writable(leaf):  # NonTensorData has `detach` too
             leaf.detach().copy_(leaf == 0)
     for mapping in _dicts(value):
         mapping.clear()

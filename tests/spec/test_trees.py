@@ -96,3 +96,10 @@ def test_an_info_that_holds_itself_is_copied_and_overwritten():
     assert difference(copied, snapshot(info)) is None
     overwrite(info)
     assert info == {} and shared.all()
+
+
+def test_a_tensordicts_entry_that_is_no_tensor_is_passed_over():
+    tensordict = pytest.importorskip("tensordict")
+    data = tensordict.TensorDict(reward=np.ones(1))
+    overwrite([tensordict.NonTensorData("left"), data])
+    assert data["reward"].tolist() == [0]

@@ -21,6 +21,7 @@ test_supersuit = suite("supersuit", "supersuit")
 test_cartpole = suite("gymnasium", "gymnasium-cartpole")
 test_envpool = suite("envpool", "envpool")
 test_ale = suite("ale", "ale")
+test_torchrl_async = suite("torchrl-async", "torchrl-async")
 test_vmas = suite("vmas", "vmas")
 test_examples = examples("ecosystem")
 
