@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gymnasium import vector
 
-from gallery.closed import broken_resets, broken_robots, broken_rows, robots, rovers, sim
+from gallery.closed import broken_resets, broken_robots, broken_rows, correct, robots, rovers, sim
 from gallery.closed.noise import Sensors, Wind, under
 from support.in_process import Closed, Surveyed
 from vecspec.spec.clause import ON_RECORDINGS, clauses
@@ -42,6 +42,20 @@ def test_a_correct_noisy_simulator_is_accused_of_nothing(make):
     evidence = [subject.evidence(clause) for clause in STRONGER]
     assert [found.message for one in evidence for found in one.findings] == []
     assert sum(one.verdict == "pass" for one in evidence) >= 5
+
+
+@pytest.mark.parametrize(
+    ("make", "seed", "clause"),
+    [
+        (robots.SlipsOnOneSide, 1000, "heterogeneous/row-ignores-its-neighbours"),
+        (robots.SlipsWhenPushedHard, 10000, RESTARTS),
+        (correct.OneStreamThatActionsDrawFrom, 1000, "reset/mask-restarts-chosen-rows"),
+        (correct.OneStreamThatActionsDrawFrom, 9000, "heterogeneous/rows-keep-their-own-schedule"),
+    ],
+)
+def test_a_coincidence_is_no_fault(make, seed, clause):
+    subject = Closed(make, {"slow_start": seed % 3 == 0}, seed=seed)
+    assert subject.verdict(clause) != "fail"
 
 
 @pytest.mark.parametrize(

@@ -220,7 +220,10 @@ def borrowed_limit(lab: Lab, from_others: bool) -> Divergence | None:
             latest = max([0, *(other.following for other in ends if other.tick < e.tick)])
             counts[e], lived[e.row] = e.tick - latest if from_others else lived[e.row], 0
     odd = [ending for ending, count in counts.items() if ending.length != count]
-    if len(counts) >= limits.FEW and len(odd) > 1 and len(set(counts.values())) == 1:
+    # Rows whose counts were cleared together reach the limit together.
+    together = all(len(run.frames[e.tick].ended) == len(run.rows) for e in counts if from_others)
+    telling = together and len(odd) > 1 and len({ending.length for ending in counts}) > 1
+    if len(counts) >= limits.FEW and telling and len(set(counts.values())) == 1:
         since = "the last restart of any row" if from_others else "its last truncation or reset"
         message = (
             f"the episode was truncated after {odd[0].length} steps, and {counts[odd[0]]} after "

@@ -125,7 +125,22 @@ def _same_luck(
     """Whether the shared stream stands alike in both runs, at every point that is tried."""
     last = (parted or min(len(main.frames), len(other.frames))) - 1
     ticks = {min(tick, last) for tick in (1, 2, 3, diff.tick - 1, diff.tick, diff.tick + 1, last)}
-    return max(ticks) > 0 and all(streams.in_step(lab, main, other, t) for t in ticks if t > 0)
+    level = max(ticks) > 0 and all(streams.in_step(lab, main, other, t) for t in ticks if t > 0)
+    return level and (lab.edition == 1 or _each_row_draws_alike(lab, main, other, diff.tick))
+
+
+def _each_row_draws_alike(lab: Lab, main: Recording, other: Recording, tick: int) -> bool:
+    """One row may draw more in a step and another less, and so move the luck of a row between."""
+    for row in lab.rows[: limits.MANY]:
+        mixed = [
+            ours.with_actions({row: theirs.rows[row]})
+            if isinstance(ours, Act) and isinstance(theirs, Act)
+            else ours
+            for ours, theirs in zip(main.script[: tick + 1], other.script, strict=False)
+        ]
+        if not streams.in_step(lab, main, lab.play(mixed), tick):
+            return False
+    return True
 
 
 def undisturbed(lab: Lab) -> Divergence | None:

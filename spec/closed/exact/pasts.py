@@ -156,6 +156,10 @@ def _same_luck(lab: Lab, other: Recording, ending: Episode) -> bool:
     """
     main, start, row = runs.main(lab), ending.following, ending.row
     steps = other.script[start + 1 :]
+    others = [number for number in lab.rows if number not in lab.team_of(row)]
+    # A sampler that rejects some draws can bring two streams that had parted together again.
+    if not streams.per_row(lab) and compare(lab, main, other, others, stop=start + 1):
+        return False
     try:
         pair = (lab.play([*run.script[: start + 1], Reset(), *steps]) for run in (main, other))
         watched = [row] if streams.per_row(lab) else None
@@ -166,7 +170,6 @@ def _same_luck(lab: Lab, other: Recording, ending: Episode) -> bool:
         if len({point.shape for point in (ours, theirs, *firsts)}) > 1:
             return False
         drawn = ~Region.around(np.array(firsts)).fixed & (ours != np.round(ours, 3))
-        others = [number for number in lab.rows if number not in lab.team_of(row)]
         return bool((ours == theirs)[drawn].any()) and not compare(lab, main, other, others)
 
 
@@ -252,6 +255,9 @@ def after_reset(lab: Lab, reset: Reset) -> Divergence | None:
     watched = [diffs[0].row] if streams.per_row(lab) else [*kept, diffs[0].row]
     alike = any(same_draws(lab, ours[row].point, theirs[row].point) for row in watched)
     drew = streams.is_quiet(lab) or not start_region(lab).fixed.all()
+    # A spared row whose luck was another goes on from another state, and draws at other calls.
+    spared = [] if streams.per_row(lab) or chosen == kept else kept
+    alike &= not compare(lab, first, other, spared, stop=diffs[0].tick)
     require(alike and drew, "other actions made it draw other numbers")
     return accuse(
         lab, first, other, diffs, "compared with a run that took other steps before the reset"
