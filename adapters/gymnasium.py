@@ -76,6 +76,8 @@ class GymnasiumAdapter(SendsAndReceives):
             method = getattr(env, name, None) or getattr(env.unwrapped, name, None)
             if method is not None:
                 setattr(self, name, method)
+        if (write := getattr(self, "set_attr", None)) is not None:
+            self.spread_attr = write
 
     @property
     def traits(self) -> Traits:

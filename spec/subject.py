@@ -131,6 +131,13 @@ class SetsAttributes(Protocol):
 
 
 @runtime_checkable
+class SpreadsAttributes(Protocol):
+    """A subject whose library takes one value for all rows or a list, and tells them apart."""
+
+    def spread_attr(self, name: str, values: Any) -> None: ...
+
+
+@runtime_checkable
 class SamplesActions(Protocol):
     """A subject whose library draws random actions from the sub-envs' own action spaces."""
 

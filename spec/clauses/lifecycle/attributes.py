@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from vecspec.spec.bench import Bench
-from vecspec.spec.clause import MUST, clause, driven
+from vecspec.spec.clause import MUST, SHOULD, Need, clause, driven
 from vecspec.spec.clauses.lifecycle.misuse import try_step
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.program import Reset, Step
-from vecspec.spec.subject import ForwardsCalls, HasAttributes, SetsAttributes
+from vecspec.spec.subject import ForwardsCalls, HasAttributes, SetsAttributes, SpreadsAttributes
+from vecspec.spec.traits import Rows
 from vecspec.spec.values import difference, snapshot
 from vecspec.spec.verdicts import Basis, SubjectRaised, Unsupported
 
 READS = "lifecycle/attribute-reads-keep-row-order"
 WRITES = "lifecycle/attribute-writes-reach-each-row"
 _FIVE = (Probe(),) * 5
+_PLAIN_ROWS = Need("Gymnasium sub-envs", lambda traits: traits.rows is Rows.GYMNASIUM)
 
 
 @contextmanager
@@ -91,6 +94,34 @@ class AttributeWritesReachEachRow:
                     bench.require(event == f"holds {values[state.row]!r}", message)
 
 
+@clause("lifecycle/attribute-values-fit-the-rows", SHOULD, edition=2)
+class AttributeValuesFitTheRows:
+    """Where a write takes one value or a list, one value reaches every row, and a list of another
+    length is refused.
+
+    Gymnasium documents both. `zip` leaves the last rows as they were, in silence.
+
+    Example: `set_attr("level", [1, 2])` on three rows is accepted, and row 2 keeps its level.
+    """
+
+    @driven(Basis.MODEL)
+    def check(bench: Bench) -> None:
+        with bench.open(_FIVE, Reporter) as run:
+            if not isinstance(subject := run.subject, SpreadsAttributes):
+                raise Unsupported("needs a write that takes one value or a list")
+            bench.play(run, Reset(seed=11))
+            with if_offered(bench, "set_attr('setting', 7)"):
+                subject.spread_attr("setting", 7)
+            try_step(run)
+            for event, _, state in run.entries():
+                if event.startswith("holds"):
+                    message = f"Every row was given 7, and row {state.row} {event}."
+                    bench.require(event == "holds 7", message)
+            write = partial(subject.spread_attr, "setting", [8] * (run.width - 1))
+            message = f"A list of {run.width - 1} values for {run.width} rows was accepted."
+            bench.require(run.attempt("set_attr", write) is not None, message)
+
+
 @clause("lifecycle/calls-reach-each-row", MUST)
 class CallsReachEachRow:
     """A forwarded call reaches every row with its arguments, and the answers come in row order.
@@ -111,3 +142,15 @@ class CallsReachEachRow:
             rows = enumerate(run.probes)
             expected = [ProbeEnv(probe, row).answer(4, second="x") for row, probe in rows]
             bench.require_no(difference(expected, snapshot(seen)), "call('answer', 4, second='x')")
+
+    @driven(Basis.SINGLE_RUN, _PLAIN_ROWS, edition=2)
+    def call_is_not_put_off(bench: Bench) -> None:
+        with bench.open(_FIVE) as run:
+            if not isinstance(subject := run.subject, ForwardsCalls):
+                raise Unsupported("calls are not forwarded")
+            bench.play(run, Reset(seed=11))
+            with if_offered(bench, "call('record', 'called')"):
+                subject.call("record", "called")
+            rows = {state.row for event, _, state in run.entries() if event == "called"}
+            message = f"A call whose answers were not read reached only the rows {sorted(rows)}."
+            bench.require(len(rows) == len(run.probes), message)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from vecspec.spec.bench import Bench
 from vecspec.spec.blame import Channel, Feature, on
 from vecspec.spec.clause import MUST, SHOULD, Witness, clause, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.witnesses import EVERY_ENDING, OBJECTIVES, boundaries
+from vecspec.spec.clauses.witnesses import EVERY_ENDING, LIVE, OBJECTIVES, boundaries
 from vecspec.spec.probes.counters import Quirk
+from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.program import Reset, Step
 from vecspec.spec.verdicts import Basis, SubjectRaised, Unsupported
 
@@ -90,3 +93,49 @@ class AcceptsRaggedInfos:
 
     answers_for = on(Quirk.RAGGED_INFOS, Channel.RAISED)
     witnesses = (_RAGGED,)
+
+
+def _column(bench: Bench, first: Any, others: Any) -> Any:
+    """The batch's entry for an info key whose value is `first` in row 0."""
+
+    class Telling(ProbeEnv):
+        def step(self, action: Any) -> Any:
+            *results, info = super().step(action)
+            return *results, {**info, "count": others if self.row else first}
+
+    with bench.open(LIVE, Telling) as run:
+        bench.play(run, Reset(seed=11), Step())
+        actions = run.actions()
+        with bench.rig.calling("step"):
+            infos = run.subject.step(actions).infos
+    if not (isinstance(infos, dict) and isinstance(infos.get("count"), np.ndarray)):
+        raise Unsupported("needs infos with an array for each key")
+    return infos["count"]
+
+
+@clause(
+    "nested-keys/info-columns-fit-their-numbers",
+    SHOULD,
+    needs=[needs.INFOS, needs.GYMNASIUM_ROWS],
+    edition=2,
+)
+class InfoColumnsFitTheirNumbers:
+    """Where infos have an array for each key, numbers come in a numeric one unless it would round.
+
+    `torch.as_tensor` and `np.isnan` refuse an array of objects, and a float has no room for the low
+    bits of a seed or a hash.
+
+    Example: Every row reports `lives` as an integer, and `infos["lives"]` has the dtype `object`.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        for first, others in ((3, 4), (0.5, 3)):
+            given = f"Row 0 gave {first} and the others {others}"
+            plain = _column(bench, first, others).dtype != object
+            bench.require(plain, f"{given}, and they came in an array of objects.")
+        # A cast to the first row's type has a clause of its own.
+        if 0.5 in _column(bench, 3, 0.5).tolist():
+            large = 2**53 + 1
+            seen = _column(bench, large, 0.5).tolist()
+            bench.require(large in seen, f"Row 0 gave {large} and the others 0.5: {seen} came.")

@@ -123,3 +123,17 @@ class RaggedInfosRefused(batch.Batch):
         if all(isinstance(value, np.ndarray) for value in values.values()):
             np.stack(list(values.values()))
         return super().column(values)
+
+
+class NumbersAsObjects(batch.Batch):
+    """Every info comes in an array of objects."""
+
+    def column(self, values):
+        return self.object_column(values)
+
+
+class LargeIntegersRounded(batch.Batch):
+    """A column takes NumPy's common type, which is a float for an integer beside one."""
+
+    def column_dtype(self, arrays):
+        return np.result_type(*arrays)

@@ -188,3 +188,19 @@ class AttributesStopAtTheWrapper(batch.Batch):
     def set_attr(self, name, values):
         for env, value in zip(self.envs, values, strict=True):
             setattr(env, name, value)
+
+
+class SetAttrZipsItsValues(batch.Batch):
+    """A write takes whatever number of values there are."""
+
+    def set_attr(self, name, values):
+        each = values if isinstance(values, list) else [values] * self.num_envs
+        for env, value in zip(self.envs, each, strict=False):
+            env.set_wrapper_attr(name, value)
+
+
+class CallWaitsToBeRead(batch.Batch):
+    """A call returns a generator, so it reaches no row unless its answers are read."""
+
+    def call(self, name, *args, **kwargs):
+        return (self.call_row(row, name, args, kwargs) for row in self.rows)

@@ -111,6 +111,8 @@ _BY_MODULE = {
         "StatisticsSkipFirstStep": "nested-keys/episode-statistics-agree",
         "UnderscoreKeysTakenForMasks": "nested-keys/underscore-infos-arrive",
         "RaggedInfosPadded": "nested-keys/ragged-infos-keep-their-shape",
+        "NumbersAsObjects": "nested-keys/info-columns-fit-their-numbers",
+        "LargeIntegersRounded": "nested-keys/info-columns-fit-their-numbers",
         "RaggedInfosRefused": "nested-keys/accepts-ragged-infos",
     },
     "heterogeneous": {
@@ -185,6 +187,8 @@ _BY_MODULE = {
             "lifecycle/calls-reach-each-row",
         ),
         "SetAttrGivesEveryRowTheList": "lifecycle/attribute-writes-reach-each-row",
+        "SetAttrZipsItsValues": "lifecycle/attribute-values-fit-the-rows",
+        "CallWaitsToBeRead": "lifecycle/calls-reach-each-row",
         "AutoresetBypassesWrappers": "lifecycle/wrappers-are-not-bypassed",
         "AttributesStopAtTheWrapper": (
             "lifecycle/attribute-reads-find-their-owner",
