@@ -214,6 +214,20 @@ def _stale_leaf(lab: Lab, run: Recording, finals: list[Final]) -> Divergence | N
     for index in range(len(pairs[0][0])):
         starts = {point_of(first[index]).tobytes() for _, first in pairs}
         if len(starts) == len(pairs) and not any(difference(a[index], b[index]) for a, b in pairs):
+            if lab.edition >= 2 and if_possible(_leaf_heeds_last_action, lab, run, finals, index):
+                continue  # it is the old episode's, and the restart is what left it as it was
             message = f"leaf {index} of the final observation is that of the next episode's first"
             return run.divergence(finals[0].ending.tick, finals[0].ending.row, message)
     return None
+
+
+def _leaf_heeds_last_action(lab: Lab, run: Recording, finals: list[Final], index: int) -> bool:
+    allowed = tolerance(lab)
+    for tick, row in ((f.ending.tick, f.ending.row) for f in finals[: limits.FEW]):
+        other = lab.play(runs.with_other_action(lab, run.script[: tick + 1], tick, row))
+        ours, theirs = run.at(tick, row).final, other.at(tick, row).final
+        if ours is not None and theirs is not None:
+            first, second = (point_of(list(leaves(one))[index]) for one in (ours, theirs))
+            if distance(first, second) > allowed:
+                return True
+    return False
