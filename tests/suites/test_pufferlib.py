@@ -4,7 +4,7 @@ import pytest
 
 from support.checks import check, having, scripts_show_their_faults, strictly
 
-test_pufferlib = strictly("pufferlib")
+test_pufferlib = strictly("pufferlib", timeout=10)
 test_scripts = scripts_show_their_faults("pufferlib")
 
 

@@ -36,9 +36,9 @@ def having(verdict, results):
     return {clause for clause, result in results.items() if result.verdict == verdict}
 
 
-def strictly(library):
+def strictly(library, **options):
     """A test for each clause on a library's built-in target, with its known failures."""
-    return clause_tests(library, known_failures=known_failures(library), strict=True)
+    return clause_tests(library, known_failures=known_failures(library), strict=True, **options)
 
 
 def scripts_show_their_faults(*libraries):
