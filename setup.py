@@ -4,7 +4,10 @@ from setuptools import Extension, setup
 
 ROW_LOOP = Extension(
     "vecspec.reference.engine._row_loop",
-    [f"reference/engine/c/{name}.c" for name in ("module", "gym_runner", "trees", "infos")],
+    [
+        f"reference/engine/c/{name}.c"
+        for name in ("module", "gym_runner", "trees", "infos", "mailbox")
+    ],
     depends=["reference/engine/c/row_loop.h"],
     optional=True,
 )

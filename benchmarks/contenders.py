@@ -17,9 +17,10 @@ import gymnasium
 from gymnasium.vector.utils import iterate
 
 from apart import Build
+from limits import bare_lockstep, bare_loop, shares_of
 from timing import Trial, repeating
 from vecspec import reference
-from vecspec.reference.engine.placement import split, usable_cores
+from vecspec.reference.engine.placement import usable_cores
 from workloads import Workload
 
 # Builds an env with so many rows, and registers its closing on the stack.
@@ -39,10 +40,10 @@ def _gym_trial(env: Any, workload: Workload, rows: int, stack: ExitStack) -> Tri
 
 
 def gym_vector_env(
-    workload: Workload, rows: int, stack: ExitStack, num_workers: Any = "auto"
+    workload: Workload, rows: int, stack: ExitStack, num_workers: Any = "auto", **settings: Any
 ) -> Trial:
     env = reference.GymVectorEnv(
-        [workload.make] * rows, autoreset_mode="SameStep", num_workers=num_workers
+        [workload.make] * rows, autoreset_mode="SameStep", num_workers=num_workers, **settings
     )
     return _gym_trial(env, workload, rows, stack)
 
@@ -140,23 +141,8 @@ def _torchrl(name: str, workload: Workload, rows: int, stack: ExitStack) -> Tria
     return _tensordict_trial(torchrl_env(name, workload, rows), workload, rows, stack)
 
 
-def _bare_loop(workload: Workload, rows: int, stack: ExitStack) -> Trial:
-    envs = [stack.enter_context(workload.make()) for _ in range(rows)]
-    for seed, env in enumerate(envs):
-        env.reset(seed=seed)
-    space, batches = workload.actions(rows)
-    pairs = cycle([list(zip(envs, iterate(space, batch), strict=True)) for batch in batches])
-
-    def step() -> None:
-        for env, action in next(pairs):
-            _, _, terminated, truncated, _ = env.step(action)
-            if terminated or truncated:
-                env.reset()
-
-    return repeating(step, rows)
-
-
 GYM_FACE, TENSORDICT_FACE, LIMIT, ENVPOOL = "GymVectorEnv", "BatchedEnv", "limit", "EnvPool"
+LOCKSTEP_LIMIT = "limit in lockstep"
 NO_WORKERS, SYNC = "GymVectorEnv, no workers", "Gymnasium Sync"
 IN_PYTHON = {name: f"{name}, Python loop" for name in (GYM_FACE, NO_WORKERS)}
 TORCHRL_PEERS = {
@@ -173,17 +159,19 @@ PEERS: dict[str, Contender] = {
 }
 CONTENDERS: dict[str, Contender] = {
     **PEERS,
+    ENVPOOL: _envpool,
     TENSORDICT_FACE: _batched_env,
     NO_WORKERS: partial(gym_vector_env, num_workers=None),
     IN_PYTHON[NO_WORKERS]: partial(_in_python, num_workers=None),
     IN_PYTHON[GYM_FACE]: _in_python,
     GYM_FACE: gym_vector_env,
-    LIMIT: _bare_loop,
-    ENVPOOL: _envpool,
+    LOCKSTEP_LIMIT: bare_lockstep,
 }
+NAMES = [*CONTENDERS, LIMIT]
 
 
 def builds_of(name: str, workload: Workload, rows: int) -> list[Build]:
     """What each of a contender's processes builds. The limit has one for each core."""
-    shares = split(rows, min(rows, usable_cores()) if name == LIMIT else 1)
-    return [partial(CONTENDERS[name], workload, len(share)) for share in shares]
+    if name == LIMIT:
+        return [partial(bare_loop, workload, share) for share in shares_of(rows)]
+    return [partial(CONTENDERS[name], workload, rows)]

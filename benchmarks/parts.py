@@ -72,6 +72,9 @@ def crowding(settings: Settings) -> dict[str, Any]:
     builds = {name: builds_of(name, CARTPOLE, ROWS) for name in PEERS if "Gymnasium" in name}
     for count in ("auto", 0, cores, 4 * cores):
         builds[f"num_workers={count}"] = _with_workers(CARTPOLE, ROWS, count)
+    builds["num_workers=auto, context=fork"] = [
+        partial(gym_vector_env, CARTPOLE, ROWS, context="fork")
+    ]
     with ExitStack() as stack:
         trials = set_apart(builds, stack)
         alone = interleave(trials, settings.rounds, settings.seconds / 2)

@@ -15,6 +15,7 @@ from contenders import (
     GYM_FACE,
     IN_PYTHON,
     LIMIT,
+    LOCKSTEP_LIMIT,
     NO_WORKERS,
     PEERS,
     SYNC,
@@ -27,12 +28,13 @@ from timing import Rounds
 _ABSENT = "not run"
 _RATIOS = {
     "`GymVectorEnv` over the limit": (GYM_FACE, [LIMIT]),
+    "`GymVectorEnv` over the limit in lockstep": (GYM_FACE, [LOCKSTEP_LIMIT]),
     "`GymVectorEnv` over the fastest peer": (GYM_FACE, list(PEERS)),
     "`BatchedEnv` over TorchRL's faster env": (TENSORDICT_FACE, list(TORCHRL_PEERS)),
     "no workers, over `SyncVectorEnv`": (NO_WORKERS, [SYNC]),
     "Python loop, over the limit": (IN_PYTHON[GYM_FACE], [LIMIT]),
     "Python loop and no workers, over `SyncVectorEnv`": (IN_PYTHON[NO_WORKERS], [SYNC]),
-    "the limit over the fastest peer": (LIMIT, list(PEERS)),
+    "the limit in lockstep over the limit": (LOCKSTEP_LIMIT, [LIMIT]),
 }
 
 
@@ -85,8 +87,10 @@ def _placement(results: dict[str, dict[str, Rounds]]) -> str:
 
 def _crowding(results: dict[str, Rounds]) -> str:
     columns = {"alone": results["alone"], "beside a busy process": results["busy"]}
-    ratios = [_over_best(each, "num_workers=auto", ["num_workers=0"]) for each in columns.values()]
-    rows = [*_rate_rows(columns), ['`"auto"` over `0`', *ratios]]
+    rows = _rate_rows(columns)
+    for name in [name for name in results["busy"] if "auto" in name]:
+        ratios = (_over_best(each, name, ["num_workers=0"]) for each in columns.values())
+        rows.append([f"{name}, over 0", *ratios])
     return _table(["env steps per second", *columns], rows)
 
 
@@ -186,7 +190,7 @@ def draw(path: Path, throughput: dict[str, Rounds]) -> None:
     from matplotlib.figure import Figure
 
     ours = dict.fromkeys([GYM_FACE, NO_WORKERS, TENSORDICT_FACE], "#1f6feb")
-    colours = ours | {LIMIT: "#24292f", ENVPOOL: "#d4a72c"}
+    colours = ours | {LIMIT: "#24292f", LOCKSTEP_LIMIT: "#24292f", ENVPOOL: "#d4a72c"}
     names = list(dict.fromkeys(name for rates in throughput.values() for name in rates))
     names = [name for name in names if name not in IN_PYTHON.values()]
     figure = Figure(figsize=(2.2 + 2.4 * len(throughput), 4.2), layout="constrained")

@@ -51,7 +51,7 @@ def main() -> None:
     # Before NumPy or torch loads: idle compute threads spin, and would slow the next contender.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     import report
-    from contenders import CONTENDERS
+    from contenders import NAMES
     from parts import PARTS, Settings
     from workloads import WORKLOADS
 
@@ -63,8 +63,8 @@ def main() -> None:
     parser.add_argument(
         "--contenders",
         nargs="+",
-        choices=CONTENDERS,
-        default=list(CONTENDERS),
+        choices=NAMES,
+        default=NAMES,
         metavar="NAME",
         help="for throughput, as its table names them",
     )

@@ -16,6 +16,12 @@ def pack(otherwise: Callable[[dict[int, Any]], Any], infos: dict[int, Any], /) -
 def merge(otherwise: Callable[[Any, int], Any], parts: Any, num_rows: int, /) -> Any:
     """As `infos.merge`, if the parts make one table. Else it calls `otherwise` on the rest."""
 
+def post(box: tuple[memoryview, ...], payload: bytes, /) -> bool:
+    """Put a message in the box and signal it, if it fits."""
+
+def watch(box: tuple[memoryview, ...], number: int, seconds: float, /) -> bool:
+    """As `Channel._watch`, for the message of that number."""
+
 def step_rows(
     runner: Any,
     autoreset: int,

@@ -6,6 +6,7 @@ It also reports a dead peer, and costs nothing while idle.
 
 from __future__ import annotations
 
+import math
 import os
 import select
 import struct
@@ -14,7 +15,7 @@ from time import perf_counter
 HEADER = struct.Struct("<Q")
 # In a stream, a request begins with the row that it is for.
 ADDRESS = struct.Struct("<q")
-_SPIN_SECONDS = 2e-3
+_SHORTEST_SPIN, _LONGEST_SPIN, _SPIN_PER_WORK = 2e-3, 20e-3, 4
 _LONGEST_REST = 256
 # A yield takes about as long as these looks, and a message that comes during it has to wait.
 _LOOKS = range(16)
@@ -43,30 +44,40 @@ class Channel:
         """Look for a message. Once this, `spin` or `wait` says yes, `receive` must follow."""
         return bool(self._poll(0))
 
-    def spin(self) -> bool:
+    def spin(self, working_since: float = math.inf) -> bool:
         """Watch briefly for a message, which spares the cost of sleeping and being woken.
 
-        It yields the core between looks, since the peer may be waiting for that very core. A spin
-        that fails was wasted, so each failure in a row doubles the waits that go without one.
+        It watches for longer after long work, since the peer's share may then end that much later.
+        A spin that fails was wasted, so each failure in a row doubles the waits that go without.
         """
-        ready = self.ready
-        if ready():
+        if self.ready():
             return True
         if not self._spin:
             return False
         if self._rest:
             self._rest -= 1
             return False
-        end = perf_counter() + _SPIN_SECONDS
-        while perf_counter() < end:
-            os.sched_yield()
-            for _ in _LOOKS:
-                if ready():
-                    self._next_rest //= 2
-                    return True
+        seconds = _SPIN_PER_WORK * (perf_counter() - working_since)
+        if self._watch(_SHORTEST_SPIN if seconds < _SHORTEST_SPIN else min(seconds, _LONGEST_SPIN)):
+            self._next_rest //= 2
+            return True
         self._rest = self._next_rest
         self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)
         return False
+
+    def _watch(self, seconds: float) -> bool:
+        """Yield the core between looks, since the peer may be waiting for that very core.
+
+        If another program takes it for the rest of the time, that counts as a failure.
+        """
+        ready, end = self.ready, perf_counter() + seconds
+        while True:
+            os.sched_yield()
+            if perf_counter() >= end:
+                return False
+            for _ in _LOOKS:
+                if ready():
+                    return True
 
     def wait(self, seconds: float) -> bool:
         """Sleep until there is a message or the peer has gone, for at most `seconds`."""

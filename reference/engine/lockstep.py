@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import perf_counter
 from typing import Any
 
 from vecspec.reference.engine.commands import Command
@@ -32,8 +33,9 @@ class Lockstep:
         self.unanswered = True
         for worker in self._workers:
             worker.send(command.encoded)
+        began = perf_counter()
         results = [self._resources.run_locally(command)] if self._has_local else []
-        self._crew.collect(command.name, self.seconds, results)
+        self._crew.collect(command.name, self.seconds, results, working_since=began)
         self.unanswered = False
         return results
 

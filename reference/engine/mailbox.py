@@ -11,6 +11,7 @@ import sys
 import time
 from functools import partial
 
+from vecspec.reference.engine import compiled
 from vecspec.reference.engine.channel import Channel
 from vecspec.reference.engine.memory import CACHE_LINE
 
@@ -41,7 +42,8 @@ def open_channel(
             if ctypes.CDLL(None, use_errno=True).sem_init(_semaphore(box), 1, 0):
                 raise OSError(ctypes.get_errno(), "cannot create a semaphore in the buffers")
         boxes.reverse()
-    return _Mailbox(incoming, outgoing, boxes[0], boxes[1], spin=spin)
+    kind = _CompiledMailbox if compiled.row_loop() == "compiled" else _Mailbox
+    return kind(incoming, outgoing, boxes[0], boxes[1], spin=spin)
 
 
 def _semaphore(box: memoryview) -> object:
@@ -110,3 +112,22 @@ class _Mailbox(Channel):
 
     def reply_owed(self) -> bool | None:
         return None if self._in_pipe else self._sent[0] == self._expected
+
+
+class _CompiledMailbox(_Mailbox):
+    """Speaks the same protocol, so the peer need not be one."""
+
+    def __init__(
+        self, incoming: int, outgoing: int, inbox: memoryview, outbox: memoryview, *, spin: bool
+    ) -> None:
+        super().__init__(incoming, outgoing, inbox, outbox, spin=spin)
+        self._in_parts, self._out_parts = (
+            (box[:CACHE_LINE], box[CACHE_LINE:_BODY], box[_BODY:]) for box in (inbox, outbox)
+        )
+
+    def send(self, payload: bytes) -> None:
+        if not compiled.loop.post(self._out_parts, payload):
+            super().send(payload)
+
+    def _watch(self, seconds: float) -> bool:
+        return compiled.loop.watch(self._in_parts, self._expected, seconds)

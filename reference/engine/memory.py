@@ -64,9 +64,13 @@ class Buffers:
     def __init__(self, layout: Layout, block: mmap.mmap) -> None:
         self.layout = layout
         self.bytes: NDArray[np.uint8] = np.frombuffer(block, np.uint8)
+        self._views = {name: self._view(name) for name in layout.fields}
 
     def __getitem__(self, name: Hashable) -> NDArray[Any]:
-        """Make a view of one field. Keep it, rather than ask again at every step."""
+        """The view of one field."""
+        return self._views[name]
+
+    def _view(self, name: Hashable) -> NDArray[Any]:
         field, start = self.layout.fields[name], self.layout.offsets[name]
         # An unpickled dtype is a copy, and NumPy's quick paths know only its own object.
         dtype = field.dtype.type if field.dtype.isnative else field.dtype

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from vecspec.reference.engine.compiled import row_loop
+
 if TYPE_CHECKING:
     from multiprocessing.context import BaseContext
 
@@ -55,6 +57,7 @@ class Options:
             raise ValueError(f"context is {self.context!r}; use one of {list(_CONTEXTS)}")
         if self.on_failure not in ("raise", "restart"):
             raise ValueError(f"on_failure is {self.on_failure!r}; use 'raise' or 'restart'")
+        row_loop()  # refuses a bad choice before any row is built
         if os.name != "posix" and (self.only_workers or self.buffer_dir is not None):
             raise OSError(
                 "workers and buffer_dir need a POSIX system. Pass num_workers=0 and no buffer_dir "

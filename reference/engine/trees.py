@@ -123,6 +123,8 @@ def leaf_place(view: NDArray[Any], mark: NDArray[Any] | None = None) -> object:
 class RowWriter:
     """Makes the function that checks one row's value and stores it. Errors call it `root`."""
 
+    __slots__ = ("_buffers", "_in_python", "_objects", "_root", "_row", "_tree")
+
     def __init__(self, tree: Tree, buffers: Buffers, row: int, objects: Objects, root: str) -> None:
         self._tree, self._buffers, self._row = tree, buffers, row
         self._objects, self._root = objects, root
@@ -137,9 +139,10 @@ class RowWriter:
         def place(leaf: Any) -> object:
             return leaf_place(tree.row_view(buffers, row, leaf), tree.int_mark(buffers, row, leaf))
 
-        return partial(compiled.loop.store, plan_of(node, place), self._write_unusual)
+        return partial(compiled.loop.store, plan_of(node, place), self)
 
-    def _write_unusual(self, value: Any) -> None:
+    def __call__(self, value: Any) -> None:
+        """Write a value that the compiled loop found unusual. Most rows never have one."""
         if self._in_python is None:
             self._in_python = self._of(self._tree.group_of(self._row).node)
         self._in_python(value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import multiprocessing
 import os
 import pickle
@@ -9,6 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -143,15 +145,18 @@ def main(given: Arguments, assignment: Assignment | None = None) -> None:
         service.accept(assignment)
     try:
         lifeline.take_signals()
+        began = math.inf
         while service.last_name != "close":
-            channel.send(service.answer(_next_request(channel)))
+            request = _next_request(channel, began)
+            began = perf_counter()
+            channel.send(service.answer(request))
     except (EOFError, BrokenPipeError, lifeline.Dismissed):
         with suppress(Exception):
             service.runner.close()
 
 
-def _next_request(channel: Channel) -> bytes | bytearray:
-    if not channel.spin():
+def _next_request(channel: Channel, working_since: float = math.inf) -> bytes | bytearray:
+    if not channel.spin(working_since):
         while not channel.wait(_IDLE_SECONDS):
             if lifeline.dismissed.is_set():  # and a row swallowed the exception
                 raise lifeline.Dismissed

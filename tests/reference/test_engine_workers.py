@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +13,10 @@ import gymnasium
 import numpy as np
 import pytest
 
+from support.engine_loops import both_loops
 from support.engine_rows import Counter, counters
 from vecspec.reference import GymVectorEnv
-from vecspec.reference.engine import mailbox, placement, startup
+from vecspec.reference.engine import channel, mailbox, placement, startup
 from vecspec.reference.engine.memory import INPUTS, Field, Layout
 from vecspec.reference.engine.options import Options
 
@@ -233,12 +235,47 @@ def test_each_region_is_contiguous_and_aligned():
     assert layout.offsets["b"] % 4096 == 0
 
 
-@pytest.mark.skipif(not mailbox.SUPPORTED, reason="needs semaphores in shared memory")
-def test_a_message_survives_the_loss_of_its_signal():
+needs_semaphores = pytest.mark.skipif(not mailbox.SUPPORTED, reason="needs shared semaphores")
+
+
+def two_ends():
     link = memoryview(bytearray(mailbox.LINK_BYTES))
     down, up = os.pipe(), os.pipe()
-    caller = mailbox.open_channel(up[0], down[1], link, caller=True, spin=False, mail=True)
-    worker = mailbox.open_channel(down[0], up[1], link, caller=False, spin=False, mail=True)
+    caller = mailbox.open_channel(up[0], down[1], link, caller=True, spin=True, mail=True)
+    return caller, mailbox.open_channel(down[0], up[1], link, caller=False, spin=True, mail=True)
+
+
+@needs_semaphores
+@both_loops
+@pytest.mark.parametrize("size", [0, 5, mailbox._CAPACITY, mailbox._CAPACITY + 1])
+def test_a_spin_lets_other_threads_run_and_takes_each_message_once(size, monkeypatch):
+    caller, worker = two_ends()
+    with closing(caller), closing(worker):
+        monkeypatch.setattr(channel, "_SHORTEST_SPIN", 60)
+        threading.Timer(0.005, caller.send, [b"x" * size]).start()
+        assert worker.spin()
+        assert worker.receive() == b"x" * size
+        monkeypatch.setattr(channel, "_SHORTEST_SPIN", 0.001)
+        assert not worker.spin()
+        assert not worker.wait(0)
+
+
+@needs_semaphores
+def test_a_spin_is_longer_after_long_work_and_rarer_after_failures(monkeypatch):
+    caller, worker = two_ends()
+    spins = []
+    monkeypatch.setattr(channel, "perf_counter", lambda: 1.0)
+    monkeypatch.setattr(worker, "_watch", spins.append)
+    with closing(caller), closing(worker):
+        for worked in (0.0001, 0.003, 0.5, 0.5, 0.5, 0.5, 0.5):
+            worker.spin(1.0 - worked)
+    assert spins == pytest.approx([0.002, 0.012, 0.02])
+
+
+@needs_semaphores
+@both_loops
+def test_a_message_survives_the_loss_of_its_signal():
+    caller, worker = two_ends()
     caller.send(b"step")
     assert worker.ready()  # An interrupt here would lose the signal that was just taken.
     assert worker.wait(0.01)

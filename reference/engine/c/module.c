@@ -19,7 +19,11 @@ imported(const char *module_name, const char *name)
 #define ENGINE "vecspec.reference.engine."
 
 static PyMethodDef functions[] = {
-    ENTRY(step_rows), ENTRY(store), ENTRY(split), ENTRY(assemble), ENTRY(pack), ENTRY(merge), {0}};
+    ENTRY(step_rows), ENTRY(store), ENTRY(split), ENTRY(assemble), ENTRY(pack), ENTRY(merge),
+#ifdef __linux__
+    ENTRY(post), ENTRY(watch),
+#endif
+    {0}};
 
 static struct PyModuleDef definition = {
     PyModuleDef_HEAD_INIT, .m_name = "_row_loop", .m_size = -1, .m_methods = functions};

@@ -29,6 +29,8 @@ FUNCTION(split);
 FUNCTION(assemble);
 FUNCTION(pack);
 FUNCTION(merge);
+FUNCTION(post);
+FUNCTION(watch);
 
 static inline int
 takes(Py_ssize_t wanted, Py_ssize_t count)
