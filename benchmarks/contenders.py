@@ -161,13 +161,17 @@ CONTENDERS: dict[str, Contender] = {
     **PEERS,
     ENVPOOL: _envpool,
     TENSORDICT_FACE: _batched_env,
-    NO_WORKERS: partial(gym_vector_env, num_workers=None),
     IN_PYTHON[NO_WORKERS]: partial(_in_python, num_workers=None),
+    NO_WORKERS: partial(gym_vector_env, num_workers=None),
     IN_PYTHON[GYM_FACE]: _in_python,
     GYM_FACE: gym_vector_env,
     LOCKSTEP_LIMIT: bare_lockstep,
 }
 NAMES = [*CONTENDERS, LIMIT]
+# The order of a round, in which those that are compared run one after the other.
+_LAST = [*TORCHRL_PEERS, TENSORDICT_FACE, IN_PYTHON[NO_WORKERS], SYNC, NO_WORKERS]
+_LAST += [IN_PYTHON[GYM_FACE], LIMIT, GYM_FACE, LOCKSTEP_LIMIT]
+ROUND = [name for name in NAMES if name not in _LAST] + _LAST
 
 
 def builds_of(name: str, workload: Workload, rows: int) -> list[Build]:

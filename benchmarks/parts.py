@@ -12,7 +12,7 @@ from statistics import median
 from typing import Any
 
 from apart import Build, set_apart
-from contenders import ENVPOOL, GYM_FACE, PEERS, builds_of, gym_vector_env, torchrl_env
+from contenders import ENVPOOL, GYM_FACE, PEERS, ROUND, builds_of, gym_vector_env, torchrl_env
 from footprint import in_fresh_interpreter
 from overlap import slow_policy, slow_resets
 from timing import Rounds, Trial, interleave, repeating
@@ -46,8 +46,9 @@ def throughput(settings: Settings) -> dict[str, Any]:
     results = {}
     for workload in settings.workloads:
         names = [name for name in settings.contenders if name != ENVPOOL or workload.envpool]
-        builds = {name: builds_of(name, workload, ROWS) for name in names}
-        results[workload.title] = settings.race(builds)
+        builds = {name: builds_of(name, workload, ROWS) for name in ROUND if name in names}
+        rates = settings.race(builds)
+        results[workload.title] = {name: rates[name] for name in names if name in rates}
     return results
 
 

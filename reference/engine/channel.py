@@ -6,7 +6,6 @@ It also reports a dead peer, and costs nothing while idle.
 
 from __future__ import annotations
 
-import math
 import os
 import select
 import struct
@@ -15,7 +14,7 @@ from time import perf_counter
 HEADER = struct.Struct("<Q")
 # In a stream, a request begins with the row that it is for.
 ADDRESS = struct.Struct("<q")
-_SHORTEST_SPIN, _LONGEST_SPIN, _SPIN_PER_WORK = 2e-3, 20e-3, 4
+_SPIN_SECONDS, _LONGEST_SPIN, _SPIN_PER_WORK = 2e-3, 20e-3, 4
 _LONGEST_REST = 256
 # A yield takes about as long as these looks, and a message that comes during it has to wait.
 _LOOKS = range(16)
@@ -44,10 +43,10 @@ class Channel:
         """Look for a message. Once this, `spin` or `wait` says yes, `receive` must follow."""
         return bool(self._poll(0))
 
-    def spin(self, working_since: float = math.inf) -> bool:
+    def spin(self, worked: float = 0) -> bool:
         """Watch briefly for a message, which spares the cost of sleeping and being woken.
 
-        It watches for longer after long work, since the peer's share may then end that much later.
+        `worked` is the time that this process has just spent on its own rows.
         A spin that fails was wasted, so each failure in a row doubles the waits that go without.
         """
         if self.ready():
@@ -57,12 +56,24 @@ class Channel:
         if self._rest:
             self._rest -= 1
             return False
-        seconds = _SPIN_PER_WORK * (perf_counter() - working_since)
-        if self._watch(_SHORTEST_SPIN if seconds < _SHORTEST_SPIN else min(seconds, _LONGEST_SPIN)):
+        if self._watch(_SPIN_SECONDS) or self._outwait(worked):
             self._next_rest //= 2
             return True
         self._rest = self._next_rest
         self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)
+        return False
+
+    def _outwait(self, worked: float) -> bool:
+        """Watch on while the peer does its share of long work, which may end that much later."""
+        for _ in range(1, int(min(_SPIN_PER_WORK * worked, _LONGEST_SPIN) / _SPIN_SECONDS)):
+            if not self._peer_works():
+                break
+            if self._watch(_SPIN_SECONDS):
+                return True
+        return False
+
+    def _peer_works(self) -> bool:
+        """Whether the peer is known to be busy with the same step, and not with a policy."""
         return False
 
     def _watch(self, seconds: float) -> bool:

@@ -41,18 +41,18 @@ class Crew:
         results: list[Any],
         until: float = math.inf,
         per_row: bool = False,
-        working_since: float = math.inf,
+        worked: float = 0,
     ) -> list[Any]:
         """Add the answers that are owed to `results`, in row order.
 
         The workers have `seconds`, which with `per_row` start again whenever one moves on to
         another row. At `until` it raises `WaitTimeout`, and can be called again to go on.
-        `working_since` is when this process began a share of the same work.
+        `worked` is the time that this process took over its own rows.
         """
         patience, self._paused = self._paused, None
         for worker in self.workers:
             if worker.busy:
-                if not worker.channel.spin(working_since):
+                if not worker.channel.spin(worked):
                     patience = patience or Patience(seconds)
                     self._wait(worker, name, patience, until, per_row)
                 results.append(worker.receive())

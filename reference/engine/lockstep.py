@@ -35,7 +35,7 @@ class Lockstep:
             worker.send(command.encoded)
         began = perf_counter()
         results = [self._resources.run_locally(command)] if self._has_local else []
-        self._crew.collect(command.name, self.seconds, results, working_since=began)
+        self._crew.collect(command.name, self.seconds, results, worked=perf_counter() - began)
         self.unanswered = False
         return results
 

@@ -66,6 +66,7 @@ class _Mailbox(Channel):
         self._post = partial(quick.sem_post, _semaphore(outbox))
         self._try_wait = partial(quick.sem_trywait, _semaphore(inbox))
         self._timed_wait = partial(blocking.sem_timedwait, _semaphore(inbox))
+        self._count_unread = partial(quick.sem_getvalue, _semaphore(outbox))
         self._deadline = (ctypes.c_long * 2)()
         self._inbox, self._outbox = inbox, outbox
         self._header = inbox[CACHE_LINE:_BODY].cast("Q")
@@ -88,6 +89,12 @@ class _Mailbox(Channel):
 
     def ready(self) -> bool:
         return self._header[0] == self._expected and not self._try_wait()
+
+    def _peer_works(self) -> bool:
+        # A caller reads the answer only when it has stepped its own rows.
+        unread = ctypes.c_int()
+        self._count_unread(ctypes.byref(unread))
+        return bool(self.reply_owed() or unread.value)
 
     def wait(self, seconds: float) -> bool:
         was_there = self._header[0] == self._expected

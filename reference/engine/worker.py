@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import multiprocessing
 import os
 import pickle
@@ -145,18 +144,19 @@ def main(given: Arguments, assignment: Assignment | None = None) -> None:
         service.accept(assignment)
     try:
         lifeline.take_signals()
-        began = math.inf
+        worked = 0.0
         while service.last_name != "close":
-            request = _next_request(channel, began)
+            request = _next_request(channel, worked)
             began = perf_counter()
             channel.send(service.answer(request))
+            worked = perf_counter() - began
     except (EOFError, BrokenPipeError, lifeline.Dismissed):
         with suppress(Exception):
             service.runner.close()
 
 
-def _next_request(channel: Channel, working_since: float = math.inf) -> bytes | bytearray:
-    if not channel.spin(working_since):
+def _next_request(channel: Channel, worked: float = 0) -> bytes | bytearray:
+    if not channel.spin(worked):
         while not channel.wait(_IDLE_SECONDS):
             if lifeline.dismissed.is_set():  # and a row swallowed the exception
                 raise lifeline.Dismissed

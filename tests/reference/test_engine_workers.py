@@ -251,25 +251,32 @@ def two_ends():
 def test_a_spin_lets_other_threads_run_and_takes_each_message_once(size, monkeypatch):
     caller, worker = two_ends()
     with closing(caller), closing(worker):
-        monkeypatch.setattr(channel, "_SHORTEST_SPIN", 60)
+        monkeypatch.setattr(channel, "_SPIN_SECONDS", 60)
         threading.Timer(0.005, caller.send, [b"x" * size]).start()
         assert worker.spin()
         assert worker.receive() == b"x" * size
-        monkeypatch.setattr(channel, "_SHORTEST_SPIN", 0.001)
+        monkeypatch.setattr(channel, "_SPIN_SECONDS", 0.001)
         assert not worker.spin()
         assert not worker.wait(0)
 
 
 @needs_semaphores
-def test_a_spin_is_longer_after_long_work_and_rarer_after_failures(monkeypatch):
+def test_a_spin_is_longer_after_long_work_but_only_while_the_peer_does_its_share(monkeypatch):
+    def watches(end, worked):
+        seen, end._rest = [], 0
+        monkeypatch.setattr(end, "_watch", seen.append)
+        assert not end.spin(worked)
+        return len(seen)
+
     caller, worker = two_ends()
-    spins = []
-    monkeypatch.setattr(channel, "perf_counter", lambda: 1.0)
-    monkeypatch.setattr(worker, "_watch", spins.append)
     with closing(caller), closing(worker):
-        for worked in (0.0001, 0.003, 0.5, 0.5, 0.5, 0.5, 0.5):
-            worker.spin(1.0 - worked)
-    assert spins == pytest.approx([0.002, 0.012, 0.02])
+        caller.send(b"step")
+        assert worker.ready() and worker.receive()
+        assert [watches(caller, worked) for worked in (0.0001, 0.0031, 9)] == [1, 6, 10]
+        worker.send(b"done")
+        assert watches(worker, 9) == 10
+        assert caller.ready() and caller.receive()
+        assert watches(worker, 9) == 1
 
 
 @needs_semaphores
