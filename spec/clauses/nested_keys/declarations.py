@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gymnasium.spaces import Box
+
 from vecspec.spec.bench import Bench, Run
 from vecspec.spec.blame import Channel
-from vecspec.spec.clause import MUST, clause, closed, driven
+from vecspec.spec.clause import MUST, SHOULD, clause, closed, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.witnesses import on_layouts
+from vecspec.spec.clauses.witnesses import LIVE, on_layouts
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect
 from vecspec.spec.closed.relation import BLOCKED
@@ -19,7 +21,7 @@ from vecspec.spec.compare import batched_problem, outside
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
-from vecspec.spec.program import counters, program, steps
+from vecspec.spec.program import Reset, counters, program, steps
 from vecspec.spec.subject import DeclaredSpaces, HasSpaces
 from vecspec.spec.verdicts import Basis, Divergence, NotExercised, SubjectRaised, Unsupported
 
@@ -113,6 +115,25 @@ class OutputsLieInDeclaredSpaces:
         if lab.outline.spaces.single_observation is None:
             raise Unsupported("no observation space is declared")
         return audit_of(Aspect.SPACE, audited_runs(lab))
+
+
+@clause("nested-keys/observations-come-stacked", SHOULD, needs=[needs.PROBES], edition=2)
+class ObservationsComeStacked:
+    """Where the declared space of the batch is a Box, the observations are one array.
+
+    A list of rows has no shape and no dtype, and `torch.from_numpy` refuses it.
+
+    Example: `observation_space` is a Box of the shape (3, 6), and `reset` returns three arrays.
+    """
+
+    @driven(Basis.SINGLE_RUN)
+    def check(bench: Bench) -> None:
+        with bench.open(LIVE) as run:
+            if not isinstance(_declared_by(bench, run).observation, Box):
+                raise Unsupported("no Box is declared for the batch")
+            for record in bench.play(run, Reset(seed=11), *steps(1)):
+                rows = isinstance(record.copied["observations"], list | tuple)
+                bench.require(not rows, f"`{record.call}` returned the observations row by row.")
 
 
 def _pairs(spaces: DeclaredSpaces) -> dict[str, tuple[Any, Any]]:

@@ -354,3 +354,10 @@ class RewardVectorsStackedByEntry(meant.RewardVectors):
     def rewards(self, rewards):
         stacked = super().rewards(rewards)
         return stacked.T.reshape(stacked.shape)
+
+
+class ObservationsRowByRow(batch.Batch):
+    """The rows' observations are never stacked."""
+
+    def stack(self, space, *leaves):
+        return tuple(map(batch.own, leaves))

@@ -59,6 +59,7 @@ _BY_MODULE = {
         "OptionsLeakIntoAutoresets": "reset/options-do-not-persist",
     },
     "nested_keys": {
+        "ObservationsRowByRow": "nested-keys/observations-come-stacked",
         "WorkersAnswerOutOfOrder": "nested-keys/observations-reach-their-row",
         "DictLeavesTakenByPosition": "nested-keys/key-order-does-not-matter",
         "LeavesReadInMemoryOrder": "nested-keys/memory-layout-does-not-matter",
