@@ -19,7 +19,7 @@ from vecspec.spec.probes.counters import Probe, Quirk, State
 from vecspec.spec.probes.layouts import space_of
 from vecspec.spec.values import map_arrays
 
-_STRAGGLE_SECONDS = 0.06
+STRAGGLE_SECONDS = 0.06
 LAG_SECONDS = 0.15
 """It outlasts the tenth of a second that a subject may grant a row before it goes on."""
 DECLARED_LIMIT = 3
@@ -136,7 +136,7 @@ class ProbeEnv(gymnasium.Env[Any, Any]):
 
     def _straggle(self, resetting: bool) -> None:
         if Quirk.STRAGGLES in self.probe.quirks and self.row == 0:
-            time.sleep(_STRAGGLE_SECONDS)
+            time.sleep(STRAGGLE_SECONDS)
         # Its first episode has each kind of step, and every wait makes the check longer.
         if Quirk.LAGS in self.probe.quirks and (resetting or self.probe_state.episode == 0):
             time.sleep(LAG_SECONDS)

@@ -100,6 +100,10 @@ def test_a_script_outlives_a_hang_or_a_crash(write, death):
     assert status(with_subject(result.standalone, "gallery.probes.batch:Batch")) == 0
 
 
+def test_scripts_know_every_quirk():
+    assert failure.QUIRKS.keys() == set(Quirk)
+
+
 def test_a_program_with_an_unknown_feature_gets_no_script(monkeypatch):
     @dataclass(frozen=True)
     class Later(Probe):

@@ -72,8 +72,11 @@ def _users_files_forgotten():
         sys.modules.pop("mine", None)
 
 
-def correct_like(traits):
+def correct_like(traits, program):
     """A correct subject of the same dialect."""
+    if program.probes[0].reward_size:
+        names = {"next-step": "NeedsRewardSpace", "same-step": "RewardVectors"}
+        return f"gallery.probes.meant:{names[traits.autoreset]}"
     names = {"next-step": "NextStep", "same-step": "SameStep", "disabled": "AutoresetDisabled"}
     if traits.episode_statistics:
         names = {"next-step": "EpisodeStatistics", "same-step": "SameStepEpisodeStatistics"}
@@ -128,8 +131,6 @@ def statuses(target, clause, **options):
     if hasattr(load_source(target, "cpu").make, "serves"):
         assert result.standalone is None
         return None
-    scripts = (
-        result.standalone,
-        with_subject(result.standalone, correct_like(report.profile.traits)),
-    )
+    correct = correct_like(report.profile.traits, result.finding.program)
+    scripts = result.standalone, with_subject(result.standalone, correct)
     return tuple(status(script, apart=result.finding.fatal) for script in scripts)

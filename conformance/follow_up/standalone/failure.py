@@ -21,12 +21,19 @@ QUIRKS: dict[Quirk, tuple[str, ...]] = {
     Quirk.REUSES_ARRAYS: (),
     Quirk.REUSES_INFO: (),
     Quirk.STRAGGLES: (),
+    Quirk.LAGS: (),
+    Quirk.KEEPS_ACTIONS: (),
+    Quirk.CONSUMES_OPTIONS: (),
+    Quirk.DECLARES_LIMIT: (),
     Quirk.ARRAY_LIKES: ("observation",),
     Quirk.REVERSED_KEYS: ("observation", "action"),
     Quirk.STRIDED: ("observation", "action"),
     Quirk.MIXED_SCALARS: ("reward",),
     Quirk.MIXED_INFOS: ("info",),
     Quirk.SPARSE_INFOS: ("info",),
+    Quirk.REUSES_INFO_VALUES: ("info",),
+    Quirk.UNDERSCORE_INFOS: ("info",),
+    Quirk.RAGGED_INFOS: ("info",),
     Quirk.SPARSE_REWARDS: ("reward",),
     Quirk.EXTREME_REWARDS: ("reward",),
     Quirk.NON_FINITE_REWARDS: ("reward",),
@@ -35,7 +42,7 @@ QUIRKS: dict[Quirk, tuple[str, ...]] = {
 """The quirks that a script can have, each with the values that it takes from the probes for it."""
 
 _FIELDS = {
-    Probe: {"lengths", "endings", "observation", "action", "quirks"},
+    Probe: {"lengths", "endings", "observation", "action", "quirks", "reward_size"},
     Reset: {"seed", "rows", "options"},
     Step: set(),
     Overwrite: set(),
@@ -49,7 +56,7 @@ def is_expressible(program: Program, traits: Traits) -> bool:
         if type(part) not in _FIELDS or given - _FIELDS[type(part)]:
             return False
     shuffles = traits.send in (Send.ANY, Send.LAST) and traits.receive is Receive.FIXED
-    return not shuffles and all(q in QUIRKS for probe in program.probes for q in probe.quirks)
+    return not shuffles and QUIRKS.keys() >= set(program.quirks)
 
 
 class Visit(NamedTuple):
@@ -72,10 +79,6 @@ class Failure:
     first: Sequence[State] = ()
     """The sub-envs after the first call, where the subject may have used them before it."""
 
-    @property
-    def quirks(self) -> set[Quirk]:
-        return {quirk for probe in self.program.probes for quirk in probe.quirks}
-
     def unlike(self, space: str) -> bool:
         first, *others = (getattr(probe, space) for probe in self.program.probes)
         return any(other != first for other in others)
@@ -92,7 +95,7 @@ class Failure:
         for witness in self.clause.witnesses:
             if isinstance(witness, Witness) and (witness.may_refuse or witness.refusal_passes):
                 odd = (c for c in witness.program.calls if c not in (Step(), Reset(seed=11)))
-                quirks = self.quirks.intersection(witness.program.probes[0].quirks)
+                quirks = set(self.program.quirks) & set(witness.program.quirks)
                 if quirks or any(call in self.program.calls for call in odd):
                     return self.channel not in (Channel.RAISED, None)
         return False
@@ -120,8 +123,12 @@ class Failure:
 
     def agrees(self, visits: Sequence[Visit]) -> bool:
         """Whether a sub-env has ended its episodes where the model has the failing row's end."""
-        ended = {v.tick: any(v.returned[2:4]) for v in visits if v.state.step}
-        return all(own == self.right(self.row, tick).done for tick, own in ended.items())
+        lasts = {visit.tick: visit for visit in visits if visit.state.step}
+        return all(
+            self.right(self.row, tick).done
+            == (any(back[2:4]) or model.at_limit(self.traits, state))
+            for tick, state, back in lasts.values()
+        )
 
     def visit(self, env: Any, row: int, action: Callable[[int], Any]) -> Iterator[Visit]:
         """Make the calls on one sub-env that a right subject would. `action` takes the tick."""

@@ -35,7 +35,7 @@ _SHOWN_BY = {
     **dict.fromkeys((Channel.STEPS, Channel.RESTARTS, Channel.OBSERVATION), "observation"),
     Channel.FINAL_OBSERVATION: "observation",
     **dict.fromkeys((Channel.INFO, Channel.STALE_INFO, Channel.FINAL_INFO), "info"),
-    **dict.fromkeys((Channel.ACTION, Channel.ACTIONS_GIVEN), "action"),
+    **dict.fromkeys((Channel.ACTION, Channel.ACTIONS_GIVEN, Channel.KEPT_ACTION), "action"),
     Channel.REWARD: "reward",
 }
 
@@ -46,7 +46,7 @@ def plans(failure: Failure) -> list[Plan]:
         shown = [part for part in _PARTS if part in failure.message.partition(" that call")[0]]
     if noted(failure) == "place":
         shown = []
-    recorded = [part for quirk in failure.quirks for part in QUIRKS[quirk]]
+    recorded = [part for quirk in failure.program.quirks for part in QUIRKS[quirk]]
     recorded += ["action"] * failure.unlike("action")
 
     def plan(parts: Any, detail: Detail) -> Plan:
@@ -75,5 +75,6 @@ def noted(failure: Failure) -> str | None:
         Channel.STALE_OPTIONS: "options",
         Channel.ACTION: "action",
         Channel.ACTION_DTYPE: "dtype",
+        Channel.KEPT_ACTION: "kept",
     }
     return others.get(channel)

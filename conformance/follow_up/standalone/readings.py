@@ -51,14 +51,11 @@ class Readings:
             case Channel.OBSERVATION_DTYPE:
                 yield from self._observations(space, dtypes=True)
             case Channel.REWARD:
-                yield self._shape("rewards")
-                right = float(sum(step[1] for step in self._steps))
-                text = f"float(rewards[{row}])"
-                yield Reading(f"str({text})", "nan") if math.isnan(right) else Reading(text, right)
+                yield from self._rewards()
             case Channel.FLAGS:
                 yield from map(self._shape, ("terminated", "truncated", "dones"))
                 flags = self._api.flags(row, self._right).items()
-                yield from (Reading(f"bool({code})", right) for code, right in flags)
+                yield from (Reading(f"bool({code})", it) for code, it in flags if it is not None)
             case Channel.FLAG_DTYPE:
                 for code in self._api.flags(row, self._right):
                     yield Reading(f"np.asarray({code}).dtype.name", "bool")
@@ -67,7 +64,7 @@ class Readings:
                 yield from (Reading(condition, True) for condition in place.present)
                 final = self._steps[-1][0]
                 yield from self._leaves(place, space, final, dtypes=False)
-                if Quirk.ARRAY_LIKES not in self._failure.quirks:
+                if Quirk.ARRAY_LIKES not in self._failure.program.quirks:
                     yield from self._leaves(place, space, final, dtypes=True)
             case Channel.STRAY_FINAL:
                 for find in (self._api.final_observation, self._api.final_info):
@@ -82,8 +79,19 @@ class Readings:
             return eval(code, self._scope)
         return None
 
-    def _shape(self, name: str) -> Reading:
-        return Reading(f"tuple(np.shape({name}))", (self._failure.program.width,))
+    def _shape(self, name: str, of_row: tuple[int, ...] = ()) -> Reading:
+        return Reading(f"tuple(np.shape({name}))", (self._failure.program.width, *of_row))
+
+    def _rewards(self) -> Iterator[Reading]:
+        nothing = np.zeros(self._failure.program.probes[0].reward_size or ())
+        right = sum((step[1] for step in self._steps), nothing)
+        yield self._shape("rewards", right.shape)
+        code = f"rewards[{self._row}]"
+        code = f"np.asarray({code}, float).tolist()" if right.ndim else f"float({code})"
+        if np.isnan(right).any():  # it equals nothing, not even itself
+            yield Reading(f"str({code})", str(right.tolist()))
+        else:
+            yield Reading(code, right.tolist())
 
     def _observations(self, space: Any, dtypes: bool) -> Iterator[Reading]:
         batch, right, row = self._scope["observations"], self._visits[-1].returned[0], self._row
@@ -190,10 +198,15 @@ class Readings:
         stepped = [visit for visit in self._visits if visit.state.step]
         length = stepped[-1].state.step
         said = {key: self._inside(place, ["episode", key]).code for key in "lr"}
-        yield Reading(f"int({said['l']})", length)
+        # They may be recorded inside a repeat of actions, or outside it.
+        outside = math.ceil(length / self._failure.traits.action_repeat)
+        if outside == length:
+            yield Reading(f"int({said['l']})", length)
+        else:
+            yield Reading(f"int({said['l']}) in {(outside, length)}", True)
         if not self._failure.traits.changes_rewards:
-            earned = float(sum(visit.returned[1] for visit in stepped[-length:]))
-            yield Reading(f"round(float({said['r']}), 1)", round(earned, 1))
+            earned = float(sum(np.sum(visit.returned[1]) for visit in stepped[-length:]))
+            yield Reading(f"round(float(np.sum({said['r']})), 1)", round(earned, 1))
 
 
 def _at(info: Any, keys: Sequence[str]) -> list[Any]:

@@ -50,16 +50,24 @@ class ArrayLike:
         return self.array[index]''',
     "refill(": '''\
 def refill(old, new):
-    """The new value, in the arrays and dicts of the old one."""
+    """The new value, in the arrays, lists and dicts of the old one."""
     if isinstance(old, tuple):
         return tuple(map(refill, old, new))
     if isinstance(old, dict):
         old.update({key: refill(old[key], new[key]) for key in new})
     elif isinstance(old, np.ndarray):
         old[...] = new
+    elif isinstance(old, list):
+        old[:] = new
     else:
         return new
     return old''',
+    "consume(": '''\
+def consume(options):
+    """Take the entries out, as a sub-env does that passes the rest on."""
+    if isinstance(options, dict):
+        for key in options.keys() - {"reset_mask"}:
+            consume(options.pop(key))''',
     "plain(": """\
 def plain(value):
     if hasattr(value, "keys"):

@@ -6,23 +6,26 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from vecspec.conformance.follow_up.standalone.failure import Failure
+from vecspec.conformance.follow_up.standalone.habits import habits
 from vecspec.conformance.follow_up.standalone.literals import (
     dtype_name,
     literal,
     nested,
     space_code,
 )
-from vecspec.conformance.follow_up.standalone.plans import Detail, Plan, noted
+from vecspec.conformance.follow_up.standalone.plans import Detail, Plan
+from vecspec.spec import model
 from vecspec.spec.blame import Channel
 from vecspec.spec.probes.counters import ENDLESS, Ending, Quirk, action_for
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
-from vecspec.spec.probes.layouts import LEAVES, Kind, Layout, fill, paired, space_of
+from vecspec.spec.probes.layouts import Layout, fill, space_of
 
 _INLINE = 30
 """An expression that is no longer than this needs no method of its own."""
@@ -36,7 +39,8 @@ _COUNTERS = {
 
 class SubEnv:
     def __init__(self, failure: Failure, plan: Plan) -> None:
-        self._failure, self._plan, self._probes = failure, plan, failure.program.probes
+        self._failure, self._plan, self._quirks = failure, plan, failure.program.quirks
+        self._probes = [model.sub_env(failure.traits, probe) for probe in failure.program.probes]
         self._rowed = ["self.row"] * (len(self._probes) > 1)
         self._setup: list[str] = []
         self._methods: list[str] = []
@@ -62,11 +66,12 @@ class SubEnv:
     def _class(self) -> list[str]:
         observation, reward = self._observation(), self._reward()
         first_info, info = self._infos()
-        at_reset, at_step = self._habits()
+        every = list(habits(self._failure, self._plan))
+        at_reset, at_step, head = ([*chain(*lines)] for lines in zip(*every, strict=True))
         ending, flags = self._flags()
         reset = [*at_reset, *_returning([observation], first_info)]
         step = [*at_step, *ending, *_returning([observation, reward, flags], info)]
-        head = self._spaces()
+        head = self._spaces() + head
         used = set(
             re.findall(r"self\.(\w+)", "\n".join(reset + step + self._methods + self._setup))
         )
@@ -120,7 +125,7 @@ class SubEnv:
             code = _lookup([[nested(p.observation, self._leaf)] for p in self._probes], "")
         if re.search(r"\bn %", code):
             lines = [f"n = {'7 * self.row + ' * len(self._rowed)}self.calls + 1"]
-        if Quirk.REUSES_ARRAYS in self._failure.quirks:
+        if Quirk.REUSES_ARRAYS in self._quirks:
             if isinstance(layout, str) and isinstance(fill(layout, 0), np.ndarray):
                 space = "self.observation_space"
                 self._setup.append(f"self.buffer = np.empty({space}.shape, {space}.dtype)")
@@ -143,7 +148,10 @@ class SubEnv:
             return self._expression("reward", [], code)
         terms = ["10 * self.row"] * len(self._rowed) + ["self.t", "0.5"]
         counted = self._plan.reward is Detail.COUNTED
-        return self._expression("reward", [], " + ".join(terms) if counted else "1.0")
+        code = " + ".join(terms) if counted else "1.0"
+        if size := self._probes[0].reward_size:
+            code = f"np.arange({size}, dtype=np.float32) * 100 + {code}"
+        return self._expression("reward", [], code)
 
     def _infos(self) -> tuple[str, str]:
         """That of a reset, and that of a step."""
@@ -163,10 +171,16 @@ class SubEnv:
             infos = (code := self._expression("info", [], code)), code
         elif self._plan.info is Detail.COUNTED:
             infos = counted(start="self.episode"), counted(tick="self.t")
-        if Quirk.REUSES_INFO not in self._failure.quirks:
+        lines = []
+        if Quirk.REUSES_INFO_VALUES in self._quirks:
+            lines.append("info = {key: refill(self.told.get(key), info[key]) for key in info}")
+        if Quirk.REUSES_INFO in self._quirks:
+            lines += ["self.told.clear()  # one dict, for every info", "self.told.update(info)"]
+        elif lines:
+            lines.append("self.told = info")
+        else:
             return infos
         self._setup.append("self.told = {}")
-        lines = ["self.told.clear()  # one dict, for every info", "self.told.update(info)"]
         self._methods += _method("tell", [*lines, "return self.told"], "info")
         return f"self.tell({infos[0]})", f"self.tell({infos[1]})"
 
@@ -188,50 +202,10 @@ class SubEnv:
                     lines.append(f"{name} = {over}" + f" and {sets}" * (sets != "True"))
                     flags[place] = name
         for_flags = self._plan.whole or self._failure.channel is not Channel.REWARD
-        if Quirk.MIXED_SCALARS in self._failure.quirks and for_flags:
+        if Quirk.MIXED_SCALARS in self._quirks and for_flags:
             lines.append("flag = np.bool_ if self.row % 3 else bool")
             flags = [f"flag({flag})" for flag in flags]
         return lines, ", ".join(flags)
-
-    def _habits(self) -> tuple[list[str], list[str]]:
-        """What else a reset and a step do."""
-        at_reset, at_step = self._notes()
-        if Quirk.STRAGGLES in self._failure.quirks:
-            late = "time.sleep(0.06 if self.row == 0 else 0)"
-            return [late, *at_reset], [late, *at_step]
-        return at_reset, at_step
-
-    def _notes(self) -> tuple[list[str], list[str]]:
-        def note(text: str) -> list[str]:
-            return [f"self.log.write_text({text})"]
-
-        layout = self._probes[self._failure.row].action
-        match noted(self._failure):
-            case "seed":
-                return note('f"reset with seed {seed}"'), []
-            case "seeded":
-                return note('"reset with no seed" if seed is None else "reset with a seed"'), []
-            case "options":
-                kept = 'for key in sorted(options or {}) if key != "reset_mask"'
-                return [f"got = {{key: options[key] {kept}}}", *note('f"reset with {got}"')], []
-            case "action":
-                got = "np.asarray(action).tolist()" if isinstance(layout, str) else "plain(action)"
-                return [], note(f'f"stepped with {{{got}}}"')
-            case "dtype":
-                leaves = paired(layout, fill(layout, 0))
-                boxes = (path for path, name, _ in leaves if LEAVES[name].kind is Kind.BOX)
-                names = ", ".join(f"np.asarray(action{path}).dtype.name" for path in boxes)
-                return [], [f"dtypes = [{names}]", *note('f"stepped with {dtypes}"')]
-            case "place":
-                calls = ", call {self.calls}" * self._plan.whole
-                place = note(f'f"episode {{self.episode}}, step {{self.t}}{calls}"')
-                return place, place
-            case "generator":
-                self._setup.append("self.generator = None")
-                same = '"the same generator" if self.np_random is self.generator else "a new one"'
-                self._methods += _method("note", [*note(same), "self.generator = self.np_random"])
-                return ["self.note()"], ["self.note()"]
-        return [], []
 
     def _expression(self, name: str, lines: list[str], code: str) -> str:
         if not lines and len(code) <= _INLINE:
