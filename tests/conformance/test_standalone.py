@@ -30,7 +30,7 @@ BLURS_FLAGS = """
 SAMPLE = (
     *("FullResetKeepsPendingAutoreset", "FinalInfoAliased", "MaskPoppedFromOptions"),
     *("SeedZeroIgnored", "NanRewardsBecomeZero", "UnlikeKeysDropped", "RefusesNesting"),
-    "DoneIgnoresTruncation",
+    *("ActionBuffersAlternate", "DoneIgnoresTruncation"),
 )
 
 

@@ -28,6 +28,8 @@ from vecspec.conformance.follow_up.standalone.script import Script, heading
 from vecspec.conformance.isolation import forking
 from vecspec.spec.blame import Channel, Situation
 from vecspec.spec.clause import clauses
+from vecspec.spec.program import Program, Reset
+from vecspec.spec.traits import Seeding, Traits
 from vecspec.spec.values import snapshot
 from vecspec.spec.verdicts import CONSTRUCTION, Avoided, Finding, SubjectRaised
 
@@ -72,14 +74,24 @@ def _failure(rig: Rig, finding: Finding) -> Failure | None:
     failure = Failure(clause, program, traits, finding.message, finding.channel)
     if finding.channel in (Channel.RAISED, None):
         return failure
-    run = Run(rig, program.probes)
-    try_program(rig, program, run)
-    again = [found for found in run.judge.distinct.values() if found.channel is finding.channel]
-    if not again:
-        return None
-    found = max(again, key=lambda found: f"row {found.row}:" in finding.message)
-    first = run.records[0].states if finding.channel is not Channel.SEED else ()
-    return replace(failure, traits=run.judge.traits, row=found.row or 0, first=first)
+    for variant in _seeded_if_it_can_be(program, traits):
+        run = Run(rig, variant.probes)
+        try_program(rig, variant, run)
+        for found in run.judge.distinct.values():
+            where = f"At call {found.tick + 1}" + f", row {found.row}" * (found.row is not None)
+            if found.channel is finding.channel and finding.message.startswith(f"{where}:"):
+                first = run.records[0].states if found.channel is not Channel.SEED else ()
+                failure = replace(failure, program=variant, traits=run.judge.traits)
+                return replace(failure, row=found.row or 0, first=first)
+    return None
+
+
+def _seeded_if_it_can_be(program: Program, traits: Traits) -> Iterator[Program]:
+    """A seed makes a sub-env forget what a constructor has done with it."""
+    first, *others = program.calls
+    if isinstance(first, Reset) and first.seed is None and traits.seeding is not Seeding.NONE:
+        yield program.with_calls([replace(first, seed=11), *others])
+    yield program
 
 
 def _confirmed(rig: Rig, failure: Failure, script: Script) -> str | None:
