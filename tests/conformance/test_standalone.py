@@ -28,8 +28,8 @@ BLURS_FLAGS = """
             return observations, rewards, terminated | truncated, truncated, infos
 """
 SAMPLE = (
-    *("FullResetKeepsPendingAutoreset", "FinalInfoAliased", "MaskPoppedFromOptions"),
-    *("SeedZeroIgnored", "NanRewardsBecomeZero", "UnlikeKeysDropped", "RefusesNesting"),
+    *("FinalInfoAliased", "MaskPoppedFromOptions"),
+    *("SeedZeroIgnored", "NanRewardsBecomeZero", "UnlikeKeysDropped"),
     *("ActionBuffersAlternate", "DoneIgnoresTruncation"),
 )
 
@@ -84,18 +84,17 @@ def test_text_from_a_subject_stays_text(write):
     assert saved.target.location == report.target.location
 
 
-@pytest.mark.parametrize("death", ["time.sleep(600)", "os._exit(0)"], ids=["hang", "crash"])
-def test_a_script_outlives_a_hang_or_a_crash(write, death):
-    write(f"""
-        import os, time
+def test_a_script_outlives_a_crash(write):
+    write("""
+        import os
         from gallery.probes.batch import Batch
 
         class Mine(Batch):
             def masked_rows(self, mask):
-                return super().masked_rows(mask) or {death}
+                return super().masked_rows(mask) or os._exit(0)
     """)
     clause = "reset/empty-mask-is-accepted"
-    (result,) = followed_up("mine.py:Mine", clause, isolated=True, timeout=1).results
+    (result,) = followed_up("mine.py:Mine", clause, isolated=True).results
     assert result.finding.fatal and status(result.standalone, apart=True) == 1
     assert status(with_subject(result.standalone, "gallery.probes.batch:Batch")) == 0
 

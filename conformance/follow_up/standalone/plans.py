@@ -8,6 +8,7 @@ from typing import Any
 
 from vecspec.conformance.follow_up.standalone.failure import QUIRKS, Failure
 from vecspec.spec.blame import Channel
+from vecspec.spec.probes.counters import Probe, State, info
 from vecspec.spec.traits import Seeding
 
 
@@ -25,9 +26,10 @@ class Plan:
     reward: Detail = Detail.CONSTANT
     info: Detail = Detail.CONSTANT
     action: Detail = Detail.CONSTANT
+    info_key: str | None = None
+    """The only key of its infos."""
     whole: bool = False
-    """It has what the message does not point to as well: each info key, a count of calls, and
-    the arguments of a reset that are `None`."""
+    """It has what the message does not point to as well, such as a count of calls."""
 
 
 _PARTS = ("observation", "reward", "info", "action")
@@ -55,9 +57,18 @@ def plans(failure: Failure) -> list[Plan]:
         return Plan(**levels)
 
     least = plan(shown, Detail.COUNTED)
-    ladder = [least, replace(least, whole=True), plan(shown, Detail.RECORDED)]
+    keys = failure.info_keys[:1] or _unusual_info_keys(failure.program.probes[0])
+    ladder = [replace(least, info_key=key) for key in keys]
+    ladder += [least, replace(least, whole=True), plan(shown, Detail.RECORDED)]
     ladder += [replace(plan(_PARTS, d), whole=True) for d in (Detail.COUNTED, Detail.RECORDED)]
     return ladder
+
+
+def _unusual_info_keys(probe: Probe) -> list[str]:
+    def keys(one: Probe) -> set[str]:
+        return {key for step in range(4) for key in info(one, State(0, step=step))}
+
+    return sorted(keys(probe) - keys(Probe()), reverse=True)
 
 
 def noted(failure: Failure) -> str | None:

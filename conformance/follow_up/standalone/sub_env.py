@@ -155,10 +155,9 @@ class SubEnv:
 
     def _infos(self) -> tuple[str, str]:
         """That of a reset, and that of a step."""
-        named = [] if self._plan.whole else self._failure.info_keys[:1]
 
         def needed(info: dict[str, Any]) -> dict[str, Any]:
-            return {key: value for key, value in info.items() if key in named or not named}
+            return {key: value for key, value in info.items() if self._plan.info_key in (key, None)}
 
         def counted(**own: str) -> str:
             terms = ["100 * self.row"] * len(self._rowed) + ["10 * self.episode", "self.t"]
