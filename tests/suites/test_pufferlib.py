@@ -8,7 +8,7 @@ test_pufferlib = strictly("pufferlib", timeout=10)
 test_scripts = scripts_show_their_faults("pufferlib")
 
 
-@pytest.mark.parametrize("target", ["gymnasium-sync", "gymnasium-async"])
+@pytest.mark.parametrize("target", ["gymnasium-sync", "gymnasium-async/same-step"])
 def test_the_vector_envs_of_gymnasium_0_29_are_checked_as_same_step(target):
     results = check(target, "same-step", "declared-mode-is-real", "infos-reach-their-row")
     assert having("pass", results) == set(results)
