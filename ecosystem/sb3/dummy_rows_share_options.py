@@ -12,7 +12,7 @@ class Maze(Env):
     observation_space, action_space = spaces.Discrete(9), spaces.Discrete(4)
 
     def reset(self, *, seed=None, options=None):
-        return options.pop("start", 0), {}
+        return (options or {}).pop("start", 0), {}
 
 
 venv = DummyVecEnv([Maze, Maze])

@@ -9,6 +9,7 @@ CLAUSES = ["lifecycle/close-goes-on-after-an-error"]
 
 
 class Unlucky(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
     attempts = 0
 
     def close(self):

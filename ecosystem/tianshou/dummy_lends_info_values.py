@@ -9,6 +9,8 @@ CLAUSES = ["ownership/info-values-survive-reuse"]
 
 
 class Trail(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
+
     def reset(self, **_):
         self.moves = []
         return 0, {"moves": self.moves}

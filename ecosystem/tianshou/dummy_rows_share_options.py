@@ -9,6 +9,8 @@ CLAUSES = ["ownership/each-row-gets-its-own-options"]
 
 
 class Goals(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
+
     def reset(self, *, seed=None, options=None):
         return options.pop("goal", -1), {}
 
