@@ -3,6 +3,7 @@
 from functools import partial
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from gallery.probes import batch, meant
@@ -125,3 +126,36 @@ def test_rewards_that_are_broadcast_into_a_square_are_no_vectors():
 def test_a_saved_program_keeps_the_size_of_its_rewards():
     witness = program(counters(2, reward_size=4), *steps(1))
     assert Program.from_json(witness.as_json()) == witness
+
+
+@pytest.mark.parametrize("name", ["final_observation", "terminal_observation", "terminal_obs"])
+@pytest.mark.parametrize("masked", [True, False])
+def test_a_final_observation_is_found_under_another_name_and_without_a_mask(name, masked):
+    class Renamed(batch.SameStepBatch):
+        def merge(self, infos):
+            merged = super().merge(infos)
+            finals, ended = merged.pop("final_obs", None), merged.pop("_final_obs", None)
+            if masked:
+                return merged if finals is None else merged | {name: finals, f"_{name}": ended}
+            rows = zip(infos, self.latest, strict=True)
+            return merged | {name: np.array([info.get("final_obs", now) for info, now in rows])}
+
+    subject = Surveyed(Renamed)
+    ids = ("reset/same-step-keeps-final-observation", "reset/final-data-only-for-ended-rows")
+    assert messages(subject, *ids) == []
+    assert subject.evidence(ids[0]).verdict == "pass"
+
+
+def test_a_step_count_may_be_bounded_by_the_largest_int64():
+    class Aged(gym.ObservationWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            age = gym.spaces.Box(0, np.iinfo(np.int64).max, (1,), np.int64)
+            self.observation_space = gym.spaces.Dict(seen=env.observation_space, age=age)
+
+        def observation(self, observation):
+            return {"seen": observation, "age": np.array([self.unwrapped.steps_taken])}
+
+    subject = Surveyed(partial(meant.wrapped, wrap=Aged), {"changes_observations": True})
+    for name in ("outputs-lie-in-declared-spaces", "batched-spaces-match-single-spaces"):
+        assert subject.verdict(f"nested-keys/{name}") == "pass"
