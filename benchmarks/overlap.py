@@ -85,10 +85,13 @@ def slow_resets(rows: int, rounds: int, seconds: float) -> Rounds:
         return interleave(trials, rounds, seconds)
 
 
-def slow_policy(rows: int, rounds: int, seconds: float) -> Rounds:
+def slow_policy(rows: int, rounds: int, seconds: float) -> dict[int, Rounds]:
+    """By the number of rows that `recv` takes."""
+    sizes = rows // 4, rows // 2
     with ExitStack() as stack:
         env = _started(WORKLOADS["breakout"].make, rows, 2, stack)
         alone = interleave({LOCKSTEP: _lockstep(env, _policy(env, 0))}, rounds, seconds / 4)
         policy = _policy(env, 1 / median(alone[LOCKSTEP]))
-        trials = {LOCKSTEP: _lockstep(env, policy), SEND_RECV: _send_recv(env, policy, rows // 2)}
-        return interleave(trials, rounds, seconds)
+        trials = {str(size): _send_recv(env, policy, size) for size in sizes}
+        rates = interleave({LOCKSTEP: _lockstep(env, policy), **trials}, rounds, seconds)
+    return {size: {LOCKSTEP: rates[LOCKSTEP], SEND_RECV: rates[str(size)]} for size in sizes}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 from typing import Any
@@ -54,7 +54,7 @@ def throughput(settings: Settings) -> dict[str, Any]:
 
 def placement(settings: Settings) -> dict[str, Any]:
     """`num_workers="auto"` beside the explicit choices, from 2 rows to 256."""
-    cores = usable_cores()
+    cores, settings = usable_cores(), replace(settings, rounds=max(settings.rounds // 2, 1))
     results: dict[str, Any] = {}
     for workload in settings.workloads:
         for rows in (2, 3, 4, 16, 256):
@@ -86,8 +86,11 @@ def crowding(settings: Settings) -> dict[str, Any]:
 
 def overlap(settings: Settings) -> dict[str, Any]:
     """`send` and `recv` beside lockstep. A trial spans several episodes, so there are fewer."""
-    plan = ROWS, max(settings.rounds // 6, 1), 30 * settings.seconds
-    return {"slow resets": slow_resets(*plan), "Breakout, slow policy": slow_policy(*plan)}
+    rounds, seconds = settings.rounds, settings.seconds
+    results = {"slow resets": slow_resets(ROWS, max(rounds // 6, 1), 30 * seconds)}
+    for size, rates in slow_policy(ROWS, max(rounds // 2, 1), 6 * seconds).items():
+        results[f"Breakout, slow policy, `recv({size})`"] = rates
+    return results
 
 
 def step_mdp(settings: Settings) -> dict[str, Any]:

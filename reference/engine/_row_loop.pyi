@@ -1,6 +1,8 @@
 from collections.abc import Callable
 from typing import Any
 
+INTERFACE: int
+
 def store(plan: Any, otherwise: Callable[[Any], Any], value: Any, /) -> Any:
     """Copy each leaf to its place and return None. If any is unusual, return `otherwise(value)`."""
 

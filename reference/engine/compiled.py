@@ -6,13 +6,17 @@ import os
 from typing import Literal
 
 _VARIABLE = "VECSPEC_ROW_LOOP"
+# Raised with each change to what the C and the Python expect of each other. An editable install
+# keeps its old build when the source changes.
+_INTERFACE = 1
 
 try:
     from vecspec.reference.engine import _row_loop as loop
-except ImportError as error:
+except (ImportError, AttributeError) as error:
     _absence: str | None = str(error)
 else:
-    _absence = None
+    current = getattr(loop, "INTERFACE", None) == _INTERFACE
+    _absence = None if current else f"{loop.__file__} was built from another version"
 
 __all__ = ["loop", "row_loop"]
 

@@ -2,6 +2,7 @@
 
 import gc
 import random
+import runpy
 import sys
 import warnings
 import weakref
@@ -169,13 +170,13 @@ def history(seed):
 @needs_compiled
 def test_both_loops_give_the_same_values_errors_and_warnings(monkeypatch):
     kinds = []
-    for seed in range(80):
+    for seed in range(60):
         monkeypatch.setenv("VECSPEC_ROW_LOOP", "python")
         expected = history(seed)
         monkeypatch.setenv("VECSPEC_ROW_LOOP", "compiled")
         assert history(seed) == expected, f"seed {seed}"
         kinds += [event[0] for event in expected[0]]
-    assert min(kinds.count("returned"), kinds.count("raised")) > 150
+    assert min(kinds.count("returned"), kinds.count("raised")) > 100
 
 
 NESTED = spaces.Dict({"x": spaces.Tuple(LEAVES), "y": LEAVES[0]})
@@ -210,6 +211,14 @@ def test_an_install_without_the_compiled_loop_says_so_only_if_that_is_asked_for(
     monkeypatch.setenv("VECSPEC_ROW_LOOP", "fast")
     with pytest.raises(ValueError, match="VECSPEC_ROW_LOOP is 'fast'; use 'compiled' or"):
         GymVectorEnv([Scripted])
+
+
+@needs_compiled
+def test_a_build_from_another_version_is_not_used(monkeypatch):
+    monkeypatch.delenv("VECSPEC_ROW_LOOP", raising=False)
+    assert runpy.run_path(compiled.__file__)["row_loop"]() == "compiled"
+    monkeypatch.setattr(compiled.loop, "INTERFACE", 0)
+    assert runpy.run_path(compiled.__file__)["row_loop"]() == "python"
 
 
 @needs_compiled

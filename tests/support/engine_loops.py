@@ -1,12 +1,10 @@
 """Runs a test with each of the engine's two row loops."""
 
-from importlib.util import find_spec
-
 import pytest
 
-needs_compiled = pytest.mark.skipif(
-    not find_spec("vecspec.reference.engine._row_loop"), reason="the row loop is not compiled"
-)
+from vecspec.reference.engine import compiled
+
+needs_compiled = pytest.mark.skipif(bool(compiled._absence), reason="the row loop is not compiled")
 
 
 def both_loops(test):

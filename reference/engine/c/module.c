@@ -2,6 +2,8 @@
 
 #include "row_loop.h"
 
+#define INTERFACE 1 /* as in compiled.py */
+
 struct Known known;
 
 static PyObject *
@@ -42,5 +44,8 @@ PyInit__row_loop(void)
                 PUBLIC(cursor) && PUBLIC(info) && PRIVATE(write) && PRIVATE(pending) &&
                 PRIVATE(keep_infos) && PRIVATE(has_numeric_infos) && PRIVATE(begin_episode) &&
                 PRIVATE(conclude) && PRIVATE(note);
-    return ready ? PyModule_Create(&definition) : NULL;
+    PyObject *module = ready ? PyModule_Create(&definition) : NULL;
+    if (module && PyModule_AddIntMacro(module, INTERFACE) < 0)
+        Py_CLEAR(module);
+    return module;
 }
