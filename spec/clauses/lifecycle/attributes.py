@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from vecspec.spec.bench import Bench
+from vecspec.spec.bench import Bench, Run
 from vecspec.spec.clause import MUST, SHOULD, Need, clause, driven
 from vecspec.spec.clauses.lifecycle.misuse import try_step
 from vecspec.spec.probes.counters import Probe
@@ -22,6 +22,24 @@ READS = "lifecycle/attribute-reads-keep-row-order"
 WRITES = "lifecycle/attribute-writes-reach-each-row"
 _FIVE = (Probe(),) * 5
 _PLAIN_ROWS = Need("Gymnasium sub-envs", lambda traits: traits.rows is Rows.GYMNASIUM)
+_LACKS: dict[type, str] = {
+    HasAttributes: "attributes are not forwarded",
+    SetsAttributes: "attributes cannot be written",
+    SpreadsAttributes: "needs a write that takes one value or a list",
+    ForwardsCalls: "calls are not forwarded",
+}
+
+
+@contextmanager
+def offering(
+    bench: Bench, protocol: type, probes: Sequence[Probe], env_class: Callable[..., Any] = ProbeEnv
+) -> Iterator[tuple[Run, Any]]:
+    """An instance that has been reset, and its subject, which has the methods of this protocol."""
+    with bench.open(probes, env_class) as run:
+        if not isinstance(run.subject, protocol):
+            raise Unsupported(_LACKS[protocol])
+        bench.play(run, Reset(seed=11))
+        yield run, run.subject
 
 
 @contextmanager
@@ -47,10 +65,7 @@ class AttributeReadsKeepRowOrder:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(_FIVE) as run:
-            if not isinstance(subject := run.subject, HasAttributes):
-                raise Unsupported("attributes are not forwarded")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, HasAttributes, _FIVE) as (run, subject):
             settings = [f"setting of row {row}" for row in range(run.width)]
             for count in (1, 2):
                 bench.play(run, Step())
@@ -80,10 +95,7 @@ class AttributeWritesReachEachRow:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(_FIVE, Reporter) as run:
-            if not isinstance(subject := run.subject, SetsAttributes):
-                raise Unsupported("attributes cannot be written")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, SetsAttributes, _FIVE, Reporter) as (run, subject):
             values = [f"value {row}" for row in range(len(run.probes))]
             with if_offered(bench, "set_attr"):
                 subject.set_attr("setting", list(values))
@@ -106,10 +118,7 @@ class AttributeValuesFitTheRows:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(_FIVE, Reporter) as run:
-            if not isinstance(subject := run.subject, SpreadsAttributes):
-                raise Unsupported("needs a write that takes one value or a list")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, SpreadsAttributes, _FIVE, Reporter) as (run, subject):
             with if_offered(bench, "set_attr('setting', 7)"):
                 subject.spread_attr("setting", 7)
             try_step(run)
@@ -133,10 +142,7 @@ class CallsReachEachRow:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(_FIVE) as run:
-            if not isinstance(subject := run.subject, ForwardsCalls):
-                raise Unsupported("calls are not forwarded")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, ForwardsCalls, _FIVE) as (run, subject):
             with if_offered(bench, "call('answer', 4, second='x')"):
                 seen = list(subject.call("answer", 4, second="x"))
             rows = enumerate(run.probes)
@@ -145,10 +151,7 @@ class CallsReachEachRow:
 
     @driven(Basis.SINGLE_RUN, _PLAIN_ROWS, edition=2)
     def call_is_not_put_off(bench: Bench) -> None:
-        with bench.open(_FIVE) as run:
-            if not isinstance(subject := run.subject, ForwardsCalls):
-                raise Unsupported("calls are not forwarded")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, ForwardsCalls, _FIVE) as (run, subject):
             with if_offered(bench, "call('record', 'called')"):
                 subject.call("record", "called")
             rows = {state.row for event, _, state in run.entries() if event == "called"}

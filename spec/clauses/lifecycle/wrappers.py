@@ -12,7 +12,7 @@ import gymnasium
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, SHOULD, clause, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.clauses.lifecycle.attributes import READS, WRITES, Reporter, if_offered
+from vecspec.spec.clauses.lifecycle.attributes import READS, WRITES, Reporter, if_offered, offering
 from vecspec.spec.clauses.lifecycle.misuse import try_reset, try_step
 from vecspec.spec.clauses.witnesses import LIVE
 from vecspec.spec.closed.relation import BLOCKED
@@ -20,7 +20,7 @@ from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Reset, counters
 from vecspec.spec.subject import HasAttributes, SetsAttributes
 from vecspec.spec.values import show
-from vecspec.spec.verdicts import Basis, NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import Basis, NotExercised, SubjectRaised
 
 _OWNERS = {"setting": "the innermost env", "gain": "an inner wrapper"}
 
@@ -109,10 +109,7 @@ class AttributeReadsFindTheirOwner:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(LIVE, _Outermost) as run:
-            if not isinstance(subject := run.subject, HasAttributes):
-                raise Unsupported("attributes are not forwarded")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, HasAttributes, LIVE, _Outermost) as (_, subject):
             for name, owner in _OWNERS.items():
                 seen = _reach(bench, subject, name, READS, lambda env, key: list(env.get_attr(key)))
                 found = any(str(value).startswith(name) for value in seen)
@@ -134,10 +131,7 @@ class AttributeWritesFindTheirOwner:
 
     @driven(Basis.MODEL)
     def check(bench: Bench) -> None:
-        with bench.open(LIVE, _Outermost) as run:
-            if not isinstance(subject := run.subject, SetsAttributes):
-                raise Unsupported("attributes cannot be written")
-            bench.play(run, Reset(seed=11))
+        with offering(bench, SetsAttributes, LIVE, _Outermost) as (run, subject):
             for name, owner in _OWNERS.items():
                 _reach(bench, subject, name, WRITES, _write_to_each(run.width))
                 try_step(run)
