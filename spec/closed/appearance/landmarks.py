@@ -54,7 +54,7 @@ def region(lab: Lab) -> Region:
 
 def rough_region(lab: Lab) -> Region:
     """Where there is no reset to sample starts with: those of the autoresets, right or wrong."""
-    if Channel.OBSERVATION not in own_channels(lab) or if_possible(start_region, lab):
+    if Channel.OBSERVATION not in own_channels(lab) or if_possible(start_region, lab) is not None:
         return region(lab)
     run = runs.main(lab)
     points = [run.at(e.following, e.row).point for e in runs.endings(lab, run, followed=1)]
