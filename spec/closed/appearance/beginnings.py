@@ -103,7 +103,7 @@ def look_begun(lab: Lab, moves: Iterable[tuple[Point, Point]]) -> None:
     """Evidence of restarts: each move leads among the starts, and one does so from outside."""
     box, listed = landmarks.region(lab), list(moves)
     fresh = sum(box.holds(after) for _, after in listed) >= limits.USUALLY * len(listed)
-    require(fresh, "its episodes do not begin as sampled ones do, and no replay tells why")
+    require(fresh, "restarted rows look unlike freshly reset ones, and no replay tells why")
     require(not all(box.holds(before) for before, _ in listed), ALIKE)
     lab.basis = Basis.APPEARANCE
 
