@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -104,6 +105,11 @@ class SimulatorAdapter:
         elif seed is not None:
             self._find("seed")(seed)
         if mask is None:
+            if (
+                "env_ids" in self._takes
+                and self._takes["env_ids"].default is inspect.Parameter.empty
+            ):
+                given["env_ids"] = handed(self._every_row())
             return self._started(env.reset(**given))
         given["env_ids"] = handed(like(self._observations, np.flatnonzero(mask)))
         return self._started(env.reset(**given), rows=range(self._find("num_envs")))
@@ -128,6 +134,13 @@ class SimulatorAdapter:
         if not hasattr(self.env, "close"):
             raise NotImplementedError("it has no close()")
         self.env.close()
+
+    def _every_row(self) -> Any:
+        """Before there are observations, only a `device` says that it takes tensors."""
+        rows, device = np.arange(self._find("num_envs")), self._find("device")
+        if self._observations is None and device is not None and "torch" in sys.modules:
+            return sys.modules["torch"].as_tensor(rows, device=device)
+        return like(self._observations, rows)
 
     def _started(self, result: Any, rows: Sequence[int] | None = None) -> Output:
         """rsl_rl leaves open what a reset returns: observations, a pair, or nothing."""

@@ -131,3 +131,17 @@ def test_with_the_trait_one_instance_serves_the_whole_check(tmp_path, monkeypatc
         "pass", results
     )
     assert "reuse_instance=false" in results["lifecycle/use-after-close-is-refused"].reason
+
+
+def test_a_reset_that_requires_its_rows_gets_all_of_them_as_a_tensor():
+    import torch
+
+    class NeedsRows(IsaacLabStyle):
+        device = torch.device("cpu")
+
+        def reset(self, env_ids, *, seed=None):
+            return super().reset(env_ids.long(), seed=seed)
+
+    subject = Closed(lambda num_envs: NeedsRows(num_envs))
+    for rule in ("full-reset-restarts-every-row", "mask-spares-other-rows"):
+        assert subject.verdict(f"reset/{rule}") == "pass"
