@@ -147,8 +147,7 @@ def _footprint(results: dict[str, Any]) -> str:
 def _machine(facts: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in facts["versions"].items())
     return (
-        f"Measured on {facts['cores']} cores ({facts['cpu']}) under "
-        f"{facts['system']}, with a load average of {facts['load']:.1f} beforehand, in "
+        f"Measured on {facts['cores']} cores ({facts['cpu']}) under {facts['system']}, in "
         f"{facts['rounds']} rounds of {facts['seconds']:g} s, with the {facts['row_loop']} row "
         f"loop. {versions}."
     )

@@ -35,7 +35,6 @@ def describe_machine() -> dict[str, Any]:
         "cpu": cpu,
         "cores": usable_cores(),
         "system": platform.system(),
-        "load": os.getloadavg()[0],
         "row_loop": row_loop(),
         "versions": versions,
     }
