@@ -18,6 +18,7 @@ from vecspec.spec.verdicts import Finding, Verdict
 
 _PLACE = re.compile(r"^At call \d+[^:]*: ")
 _PROBES = re.compile(r" The probes'? .*", re.DOTALL)
+_HINT = re.compile(r" Hint: .*")
 _NUMBER = re.compile(r"-?\b(0x[0-9a-f]+|\d+(\.\d+)?(e[-+]?\d+)?|nan|inf)\b")
 _SHORT_RUN = 8
 """Unrelated faults often shrink to the same few calls."""
@@ -116,6 +117,8 @@ def _akin(lead: Fault, other: Fault) -> bool:
 def _same_cause(report: SubjectReport, ours: Finding, theirs: Finding) -> bool:
     if ours.detail or theirs.detail:
         return bool(_origin(ours)) and _origin(ours) == _origin(theirs)
+    if (hint := _HINT.findall(ours.message)) and hint == _HINT.findall(theirs.message):
+        return True
     if not (ours.program and theirs.program and ours.channel and theirs.channel):
         # Past a first reset and step, it is no coincidence to go wrong at one place of one run.
         here, there = (_PLACE.findall(one.message) for one in (ours, theirs))

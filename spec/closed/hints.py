@@ -19,6 +19,7 @@ from vecspec.spec.closed.lab import Lab, Session
 from vecspec.spec.closed.recording import Seen, point_of
 from vecspec.spec.closed.relation import if_possible
 from vecspec.spec.program import Reset
+from vecspec.spec.traits import Seeding
 from vecspec.spec.values import difference
 from vecspec.spec.verdicts import Divergence
 
@@ -49,18 +50,23 @@ def beside_autoreset(lab: Lab, found: Divergence) -> Divergence:
 
 
 def beside_reset(lab: Lab, found: Divergence) -> Divergence:
-    """Those that differ after a seeded reset between a new instance and a used one."""
-    past = stepped_history(lab)
+    """Those that differ after the same reset, between two instances with other pasts."""
+    pasts: tuple[Script, Script]
+    if lab.traits.seeding is Seeding.NONE:  # pasts of one length leave the generator alike
+        short = runs.opening(lab)[: runs.calm(lab)]
+        pasts, reset = (short, runs.varied(lab, short)), Reset()
+    else:
+        pasts, reset = ([], stepped_history(lab)), Reset(lab.seed)
 
     def after(script: Script) -> dict[str, Any]:
         def work(session: Session) -> dict[str, Any]:
-            lab.perform(session, [*script, Reset(lab.seed)])
+            lab.perform(session, [*script, reset])
             stepped = session.recording.frames[len(script) - 1].rows[0]
             return {k: v for k, v in session.attributes().items() if not _is_result(stepped, v[0])}
 
         return lab.using(work)[0] or {}
 
-    new, used = after([]), after(past)
+    new, used = (if_possible(after, past) or {} for past in pasts)
     names = [name for name in used if name in new and difference(new[name], used[name])]
     return _with_hint(found, names, "a reset")
 

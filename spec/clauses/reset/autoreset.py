@@ -327,9 +327,10 @@ class NothingLeaksIntoNextEpisode:
 
         def explicit_reset(lab: Lab) -> Divergence | None:
             if lab.traits.seeding is Seeding.NONE:
-                return history.forgets_without_seed(lab)
-            unless_broken(lab, history.forgets_resets)
-            found = history.forgets_steps(lab)
+                found = history.forgets_without_seed(lab)
+            else:
+                unless_broken(lab, history.forgets_resets)
+                found = history.forgets_steps(lab)
             return found and hints.beside_reset(lab, found)
 
         if not lab.traits.restarts:

@@ -6,7 +6,7 @@ from vecspec.spec.blame import Channel, Situation, on
 from vecspec.spec.clause import MUST, SHOULD, clause, closed
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import EVERY_ENDING
-from vecspec.spec.closed import limits
+from vecspec.spec.closed import hints, limits
 from vecspec.spec.closed.chance import numbers
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import own_channels
@@ -80,7 +80,8 @@ class FullResetRestartsEveryRow:
         if lab.traits.seeding is not Seeding.NONE:
             return FullResetRestartsEveryRow.every_row_begins_anew(lab)
         lab.basis = Basis.EXACT
-        return pasts.after_reset(lab, Reset())
+        found = pasts.after_reset(lab, Reset())
+        return found and hints.beside_reset(lab, found)
 
 
 @clause("reset/full-reset-cancels-autoreset", MUST, needs=[needs.WAITS_AFTER_END, needs.OWN_STATE])
