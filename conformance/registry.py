@@ -74,7 +74,7 @@ class Registry:
             f"its own needs an adapter: see vecspec's docs/adapters.md{self.trouble()}"
         )
 
-    def serves(self, cls: type) -> bool:
+    def knows(self, cls: type) -> bool:
         """Whether an adapter takes its instances by their type."""
         served = [dotted for adapter in self.adapters for dotted in adapter.serves]
         return any(_names(dotted, base) for base in cls.__mro__ for dotted in served)

@@ -136,7 +136,7 @@ class Recipes:
             return _ROWS
         if type(value) is int and value == self._width:
             return _WIDTH
-        if registry().serves(type(value)) and (inner := self.of(value)):
+        if registry().knows(type(value)) and (inner := self.of(value)):
             imports += inner.imports
             return inner.code
         return self._plain(value, imports)
@@ -168,7 +168,7 @@ def _layers(holder: object, seen: set[int]) -> Iterator[object]:
     for value in list(getattr(holder, "__dict__", {}).values()):
         parts = list(value.values()) if type(value) in (dict, OrderedDict) else value
         for part in parts if type(parts) in (list, tuple) else [value]:
-            if id(part) not in seen and registry().serves(type(part)):
+            if id(part) not in seen and registry().knows(type(part)):
                 yield from _layers(part, seen)
     yield holder
 

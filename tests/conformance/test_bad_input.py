@@ -71,6 +71,7 @@ def test_a_bad_target_exits_2_and_shows_only_the_users_code(vecspec, write, sour
     status, output = vecspec("check", "mine.py:make")
     assert (status, output.count("vecspec: ")) == (2, 1)
     assert all(cause in output for cause in causes), output
+    assert "the kit or the adapter broke" not in output
     assert "conformance/loading.py" not in output or "SIGABRT" in output
 
 
