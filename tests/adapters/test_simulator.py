@@ -145,3 +145,35 @@ def test_a_reset_that_requires_its_rows_gets_all_of_them_as_a_tensor():
     subject = Closed(lambda num_envs: NeedsRows(num_envs))
     for rule in ("full-reset-restarts-every-row", "mask-spares-other-rows"):
         assert subject.verdict(f"reset/{rule}") == "pass"
+
+
+class KeepsItsLastAction:
+    """Takes no seed, and draws from NumPy's global generator."""
+
+    num_actions = 1
+
+    def __init__(self, num_envs):
+        self.num_envs = num_envs
+        self.place, self.last, self.age = np.zeros((3, num_envs))
+
+    def restart(self, rows):
+        self.place[rows], self.age[rows] = np.random.rand(self.num_envs)[rows], 0
+        return np.stack([self.place, self.last], 1)
+
+    def reset(self):
+        return self.restart(slice(None)), {}
+
+    def step(self, actions):
+        self.last[:] = actions[:, 0]
+        self.place += self.last
+        self.age += 1
+        rewards, done = -abs(self.place), self.age >= 6
+        return self.restart(done), rewards, done, {"time_outs": done}
+
+
+@pytest.mark.parametrize(
+    "clause", ["reset/full-reset-restarts-every-row", "reset/nothing-leaks-into-next-episode"]
+)
+def test_what_outlives_a_reset_without_a_seed_is_named(clause):
+    (finding,) = Closed(KeepsItsLastAction).evidence(clause).findings
+    assert finding.message.endswith("Hint: these outlive a reset: `last`.")
