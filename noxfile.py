@@ -55,7 +55,7 @@ def ecosystem(session: nox.Session) -> None:
     """Check every other library that has an adapter, test those adapters, and follow the docs."""
     needed = ("mujoco", "imageio", "minigrid", "matplotlib", "setuptools>=70")
     install(session, "-e", f".[{LIBRARIES},pytest]", *needed)
-    paths = ("tests/suites/test_ecosystem.py", "tests/adapters", "tests/spec", "tests/reference")
+    paths = ("tests/suites/test_ecosystem.py", *(f"tests/{name}" for name in PACKAGES))
     run_suite(session, "ecosystem", "-m", "ecosystem", *paths)
 
 
