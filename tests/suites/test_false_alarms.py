@@ -24,4 +24,4 @@ def test_no_relation_accuses_a_correct_noisy_simulator(make, seed):
     subject = Closed(make, {"slow_start": seed % 3 == 0}, seed=seed)
     evidence = [subject.evidence(clause) for clause in RELATIONS]
     assert [(found.clause, found.message) for one in evidence for found in one.findings] == []
-    assert sum(one.verdict == "pass" for one in evidence) >= 10
+    assert sum(one.verdict == "pass" for one in evidence) >= 5

@@ -157,10 +157,10 @@ def _same_luck(lab: Lab, other: Recording, ending: Episode) -> bool:
     main, start, row = runs.main(lab), ending.following, ending.row
     steps = other.script[start + 1 :]
     others = [number for number in lab.rows if number not in lab.team_of(row)]
-    # A sampler that rejects some draws can bring two streams that had parted together again.
-    if not streams.per_row(lab) and compare(lab, main, other, others, stop=start + 1):
-        return False
     try:
+        # A sampler that rejects some draws can bring two streams that had parted together again.
+        if not streams.per_row(lab) and compare(lab, main, other, others, stop=start + 1):
+            return False
         pair = (lab.play([*run.script[: start + 1], Reset(), *steps]) for run in (main, other))
         watched = [row] if streams.per_row(lab) else None
         return not compare(lab, next(pair), next(pair), watched, start + 1)

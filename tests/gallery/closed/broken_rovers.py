@@ -85,3 +85,12 @@ class AnyEndingDrawsEveryCommand(rovers.NoisyRslRlStyleWithoutReset):
         super().restart(ids)
         if len(ids):
             self.command = self.draw(self.num_envs)
+
+
+class FatigueIsNeverCleared(rovers.NoisyRslRlStyleWithoutReset):
+    """Hidden state outlives the episode, and there is no reset to compare with."""
+
+    def restart(self, ids):
+        fatigue = self.fatigue.copy()
+        super().restart(ids)
+        self.fatigue = fatigue

@@ -129,6 +129,7 @@ _ROVERS = {
     "LeavesOutTheTimeOuts": "reset/time-limit-is-a-truncation",
     "SeedingSlips": "seeding/seed-is-accepted",
     "ClockIsNeverCleared": "reset/nothing-leaks-into-next-episode",
+    "FatigueIsNeverCleared": "reset/nothing-leaks-into-next-episode",
     "AnyEndingDrawsEveryCommand": "heterogeneous/rows-keep-their-own-schedule",
 }
 _TENSORS = {
