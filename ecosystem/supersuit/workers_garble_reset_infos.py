@@ -6,7 +6,7 @@ import supersuit
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-CLAUSES = ["nested-keys/infos-reach-their-row"]
+CLAUSES = ["nested-keys/infos-reach-their-row", "nested-keys/agents-get-their-own-data"]
 INFO = {"map": "forest"}
 
 
