@@ -107,7 +107,7 @@ class Recipes:
     def of(self, env: object) -> Recipe | None:
         """`None` if its nearest library class cannot be built without the user's code."""
         libraries = (cls for cls in type(env).__mro__ if self._is_library(cls.__module__))
-        cls = next(filter(registry().serves, libraries), None)
+        cls = next(filter(registry().knows, libraries), None)
         if cls is None or inspect.isabstract(cls) or self._is_patched(cls):
             return None
         imports, spelled, sized = [], [], False
