@@ -12,7 +12,7 @@ from support.checks import check, having
 from vecspec.conformance import replay
 
 FEW = {"traits": ["slow_start=true"]}  # only the selected clauses' witnesses run
-SOME = ("close-may-be-repeated", "attribute-reads")
+SOME = ("close-may-be-repeated", "attribute-reads-keep")
 
 NOTED = """
     import os
@@ -150,7 +150,7 @@ def test_workers_of_a_fork_server_share_one_server(write):
             env_fns = [env_fns[0], *(lambda fn=fn: noted(fn) for fn in env_fns[1:])]
             return AsyncVectorEnv(env_fns, context="forkserver")
     """)
-    results = check("mine.py:make", "close-may", "no-process", "attribute-reads")
+    results = check("mine.py:make", "close-may", "no-process", "attribute-reads-keep")
     assert having("pass", results) == set(results)
     parents = {line.split()[1] for line in Path("parents").read_text().splitlines()}
     assert len(parents) == 2  # one for the survey's fork, and one for all clauses
@@ -184,7 +184,8 @@ def test_a_system_without_fork_needs_nothing_else_of_posix(write, tmp_path):
     write(f"import psutil\n{NO_POSIX}", "site/sitecustomize.py")
     write(PLAIN + "\n        def set_attr(self, *arguments): os._exit(3)")
     command = [sys.executable, "-m", "vecspec.conformance", "check", "mine.py:Mine"]
-    command += ["-k", "attribute", "--trait", "slow_start=true"]
+    command += ["-k", "attribute-reads-keep", "-k", "attribute-writes-reach-each"]
+    command += ["--trait", "slow_start=true"]
     environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site")}
 
     done = subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -103,7 +103,7 @@ def test_a_crash_under_a_should_clause_fails_the_check_unless_it_is_known(vecspe
 def test_a_crash_outside_the_selection_fails_the_check(vecspec, write):
     write(SUBJECT.format(method="close", fault="if self.was_reset: os.abort()"))
     status, output = vecspec(
-        "check", "mine.py:Mine", "-k", "attribute-reads", "--json=r.json", *SLOW
+        "check", "mine.py:Mine", "-k", "attribute-reads-keep", "--json=r.json", *SLOW
     )
     assert status == 1 and "hung or crashed, which fails lifecycle/close-reaches" in output
     (subject,) = json.loads(Path("r.json").read_text())["subjects"]
@@ -129,7 +129,7 @@ def test_a_fault_outside_the_selection_is_named_where_it_blocks(write, target):
 def test_a_full_disk_is_an_error_and_no_failure(write):
     fault = f"raise OSError({errno.ENOSPC}, os.strerror({errno.ENOSPC}))"
     write(SUBJECT.format(method="set_attr", fault=fault))
-    (result,) = check("mine.py:Mine", "attribute-writes", **FEW).values()
+    (result,) = check("mine.py:Mine", "attribute-writes-reach", **FEW).values()
     assert result.verdict == "error" and os.strerror(errno.ENOSPC) in result.reason
 
 
@@ -159,7 +159,7 @@ def test_output_that_nobody_reads_costs_no_report_and_no_status(write):
 def test_the_time_for_which_a_check_is_suspended_is_no_hang(write):
     fault = "Path('begun').touch(); [time.sleep(0.05) for _ in iter(Path('go').exists, True)]"
     write("\n    from pathlib import Path" + SUBJECT.format(method="set_attr", fault=fault))
-    with command("mine.py:Mine", "-k", "attribute-writes", "--timeout=3", *SLOW) as process:
+    with command("mine.py:Mine", "-k", "attribute-writes-reach", "--timeout=3", *SLOW) as process:
         assert eventually(Path("begun").exists)
         family = psutil.Process(process.pid).children(recursive=True)
         for member in family:
@@ -176,7 +176,7 @@ def test_a_call_that_is_still_importing_is_not_hung(write):
     for number in range(8):
         write("import time; time.sleep(0.5)", f"part{number}.py")
     write(SUBJECT.format(method="set_attr", fault="[__import__(f'part{n}') for n in range(8)]"))
-    (result,) = check("mine.py:Mine", "attribute-writes", timeout=3, **FEW).values()
+    (result,) = check("mine.py:Mine", "attribute-writes-reach", timeout=3, **FEW).values()
     assert result.verdict == "pass"
 
 
@@ -184,7 +184,8 @@ def test_a_call_that_is_still_importing_is_not_hung(write):
 def test_an_interrupted_check_writes_what_it_had_and_leaves_no_process(write, signum):
     write(SUBJECT.format(method="set_attr", fault=LINGER))
     pids = write("", "pids")
-    arguments = ("-k", "attribute", "-k", "calls-reach", "--timeout=none", "--json=r.json", *SLOW)
+    selection = ("-k", "attribute-reads-keep", "-k", "attribute-writes-reach", "-k", "calls-reach")
+    arguments = (*selection, "--timeout=none", "--json=r.json", *SLOW)
     with command("mine.py:Mine", *arguments, stderr=subprocess.PIPE) as process:
         assert eventually(pids.read_text)
         process.send_signal(signum)
