@@ -14,9 +14,6 @@ from vecspec.spec.verdicts import Basis, Finding, Verdict
 REPORT_FORMAT = 1
 """The version of the JSON report."""
 
-_BLOCKED = ("got in the way", "failed first", "blocked by")
-"""How a check says that another clause's fault kept it from its own."""
-
 
 @dataclass
 class Result:
@@ -36,6 +33,8 @@ class Result:
     """The library class that the subject extends or wraps, if that fails in the same way."""
     standalone: str | None = None
     """A script that shows the failure in the library's own API, if one was found that does."""
+    blocked: bool = False
+    """Whether another fault kept it from being exercised."""
     seconds: float = field(default=0.0, compare=False)
     """What the clause's own checks took."""
 
@@ -47,12 +46,6 @@ class Result:
     def serious(self) -> bool:
         """Whether it is a failure that counts without `--strict`: of a MUST, or a hang or crash."""
         return self.finding is not None and (self.finding.fatal or self.clause.level is MUST)
-
-    @property
-    def blocked(self) -> bool:
-        """Whether another fault kept it from being exercised."""
-        unexercised = self.verdict is Verdict.NOT_EXERCISED
-        return unexercised and any(words in self.reason for words in _BLOCKED)
 
 
 @dataclass

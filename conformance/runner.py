@@ -105,8 +105,8 @@ class Runner:
             return self._failure(replace(own[0], clause=item.id), evidence)
         if pool.error and evidence.verdict is Verdict.PASS:
             evidence = Evidence(Verdict.ERROR, pool.error)
-        edition = self.options.edition
-        return Result(item.id, evidence.verdict, evidence.reason, evidence.basis, edition=edition)
+        result = Result(item.id, evidence.verdict, evidence.reason, evidence.basis)
+        return replace(result, edition=self.options.edition, blocked=evidence.blocked)
 
     def _failure(self, finding: Finding, evidence: Evidence | None = None) -> Result:
         basis = Basis.MODEL if finding.channel else Basis.SINGLE_RUN
@@ -194,7 +194,7 @@ class Runner:
         try:
             item.checks_for(traits)
         except Unsupported as skip:
-            return Evidence(skip.verdict, str(skip))
+            return Evidence.skipped(skip)
         if self.profile.summary:
             return read_off(item, self.profile.summary)
         self.progress(item.id)
@@ -226,13 +226,13 @@ class Runner:
             if outcome.death.beat.blame:
                 self._deaths[blame] += 1
             if blame in (job.clause, *job.avoid):
-                return Evidence(reason=f"blocked by {fatal[-1].unless or blame}", findings=fatal)
+                return Evidence.skipped(Avoided(fatal[-1].unless or blame), fatal)
             job = replace(job, avoid=job.avoid | {blame})
         evidence = outcome.value or Evidence()
         if isinstance(outcome.raised, CannotCheck):
             raise CannotCheck(f"target {self.target.name}: {outcome.raised}")
         if isinstance(outcome.raised, Skip):
-            evidence = Evidence(outcome.raised.verdict, str(outcome.raised))
+            evidence = Evidence.skipped(outcome.raised)
         elif outcome.death:
             evidence = self._died_between_calls(outcome.death, job.clause)
         elif outcome.error:

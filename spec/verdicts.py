@@ -110,6 +110,13 @@ class NotExercised(Skip):
     verdict = Verdict.NOT_EXERCISED
 
 
+class Blocked(NotExercised):
+    """A fault that another clause answers for kept the check from its own."""
+
+    def __init__(self, reason: str = "another fault got in the way") -> None:
+        super().__init__(reason)
+
+
 class NotRun(Skip):
     """This machine lacks what the check needs."""
 
@@ -134,7 +141,7 @@ class SubjectRaised(Exception):
         return self.label.startswith(CONSTRUCTION)
 
 
-class Avoided(NotExercised):
+class Avoided(Blocked):
     """The next call is of a kind that has already hung or crashed the subject."""
 
     def __init__(self, clause: str) -> None:

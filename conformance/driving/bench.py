@@ -29,7 +29,7 @@ from vecspec.spec.probes.counters import Probe
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.teams import Team
 from vecspec.spec.program import Call, Program
-from vecspec.spec.verdicts import Basis, Finding, Line, NotExercised, SubjectRaised
+from vecspec.spec.verdicts import Basis, Blocked, Finding, Line, NotExercised, SubjectRaised
 
 T = TypeVar("T")
 
@@ -187,7 +187,7 @@ class Bench(protocols.Bench):
             plain = None if raised.in_adapter else self.run(run.program())
             if plain is None or plain.raised is None:
                 raise
-            raise NotExercised(f"an ordinary call failed first: {raised}") from None
+            raise Blocked(f"an ordinary call failed first: {raised}") from None
 
     def fail(self, message: str, row: int | None = None, detail: str = "") -> NoReturn:
         lines = self.lines()

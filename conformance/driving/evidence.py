@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from vecspec.conformance.driving.bench import Bench, Failed
@@ -18,7 +18,16 @@ from vecspec.spec.clause import (
     Need,
 )
 from vecspec.spec.loop.summary import Summary
-from vecspec.spec.verdicts import Basis, Divergence, Finding, Skip, SubjectRaised, Verdict
+from vecspec.spec.verdicts import (
+    Basis,
+    Blocked,
+    Divergence,
+    Finding,
+    NotExercised,
+    Skip,
+    SubjectRaised,
+    Verdict,
+)
 
 
 @dataclass
@@ -33,6 +42,15 @@ class Evidence:
     """The judge's findings, whose clause is a guess until their programs have been shrunk."""
     basis: Basis | None = None
     """What a pass or a failure rests on."""
+    blocked: bool = False
+    """Whether another fault kept the clause from being exercised."""
+
+    @classmethod
+    def skipped(
+        cls, skip: Skip, findings: Iterable[Finding] = (), suspects: Iterable[Finding] = ()
+    ) -> Evidence:
+        blocked = isinstance(skip, Blocked)
+        return cls(skip.verdict, str(skip), list(findings), list(suspects), blocked=blocked)
 
 
 def _on_the_bench(item: Clause, check: Check, bench: Bench) -> None:
@@ -87,11 +105,17 @@ def gather_evidence(item: Clause, rig: Rig) -> Evidence:
             passed.append(bench.basis)
     if passed and not bench.left_out:
         return Evidence(Verdict.PASS, "", bench.findings, bench.suspects, passed[0])
-    if skips and not bench.left_out:
-        return Evidence(skips[-1].verdict, str(skips[-1]), bench.findings, bench.suspects)
-    otherwise = "another fault got in the way" if bench.suspects else "the situation never arose"
-    reason = bench.left_out or bench.blocked or otherwise
-    return Evidence(Verdict.NOT_EXERCISED, reason, bench.findings, bench.suspects)
+    return Evidence.skipped(_obstacle(bench, skips), bench.findings, bench.suspects)
+
+
+def _obstacle(bench: Bench, skips: list[Skip]) -> Skip:
+    if bench.left_out:
+        return NotExercised(bench.left_out)
+    if skips:
+        return skips[-1]
+    if bench.blocked:
+        return Blocked(bench.blocked)
+    return Blocked() if bench.suspects else NotExercised("the situation never arose")
 
 
 def read_off(item: Clause, summary: Summary) -> Evidence:
@@ -101,7 +125,7 @@ def read_off(item: Clause, summary: Summary) -> Evidence:
     try:
         finding = check.function(summary)
     except Skip as skip:
-        return Evidence(skip.verdict, str(skip))
+        return Evidence.skipped(skip)
     if finding:
         return Evidence(Verdict.FAIL, findings=[finding], basis=check.basis)
     return Evidence(Verdict.PASS, basis=check.basis)

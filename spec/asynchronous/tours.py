@@ -16,7 +16,7 @@ from vecspec.spec.probes.counters import Probe, Quirk
 from vecspec.spec.probes.layouts import Layout
 from vecspec.spec.program import program, steps
 from vecspec.spec.traits import Receive, Send
-from vecspec.spec.verdicts import NotExercised
+from vecspec.spec.verdicts import Blocked, NotExercised
 
 ONE_RESULT = "async/one-result-for-each-request"
 """It answers for an error or a hang in ordinary use."""
@@ -76,7 +76,7 @@ def _toured(bench: Bench) -> tuple[Astray | None, frozenset[Channel]]:
             if not (run and run.finished):
                 if number:
                     continue
-                raise NotExercised("a step in lockstep failed first")
+                raise Blocked("a step in lockstep failed first")
             excused |= set(run.judge.divergences)
             if found.divergence.channel in excused:
                 found = bench.fly(work, probes, excused, ONE_RESULT)
@@ -97,7 +97,7 @@ def judge_tours(bench: Bench, *channels: Channel) -> None:
     found, excused = bench.rig.recall("async tours", partial(_toured, bench))
     own = found.divergence.channel in channels if found else channels[0] not in excused
     if not own:
-        raise NotExercised("another fault got in the way")
+        raise Blocked
     _report(bench, found)
 
 
@@ -105,7 +105,7 @@ def drill(bench: Bench, work: Callable[[Flight], None], blame: str = "") -> None
     """Do some work on rows that never end. Ordinary use is right, so a fault is this clause's."""
     found, excused = bench.rig.recall("async tours", partial(_toured, bench))
     if found:
-        raise NotExercised("another fault got in the way")
+        raise Blocked
     _report(bench, bench.fly(work, (Probe(),) * 4, excused, blame))
 
 

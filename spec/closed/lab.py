@@ -14,7 +14,7 @@ from vecspec.spec.closed.recording import Frame, Recording
 from vecspec.spec.program import Reset, Step
 from vecspec.spec.subject import DeclaredSpaces
 from vecspec.spec.traits import Autoreset, Traits
-from vecspec.spec.verdicts import Basis, Finding, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, Finding
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -166,7 +166,7 @@ class Lab(Protocol):
         # With a policy, other actions than its own may well be illegal.
         if not (stepping and self.rig.settings.policy):
             self.errors.append(recording.error)
-        raise NotExercised(f"a call failed first: {recording.error.message}")
+        raise Blocked(f"a call failed first: {recording.error.message}")
 
     def attempt(
         self,

@@ -7,7 +7,7 @@ from enum import StrEnum, auto
 from typing import TypeAlias, TypeVar
 
 from vecspec.spec.closed.lab import Lab
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Blocked, Divergence, NotExercised
 
 T = TypeVar("T")
 Relation: TypeAlias = Callable[[Lab], Divergence | None]
@@ -39,7 +39,7 @@ def first_divergence(lab: Lab, *relations: Relation) -> Divergence | None:
 def unless_broken(lab: Lab, *relations: Relation) -> None:
     """Give the check up if one of these has a divergence, which would show here as well."""
     if any(if_possible(holds, lab) for holds in relations):
-        raise NotExercised(BLOCKED)
+        raise Blocked
 
 
 class Fault(StrEnum):
@@ -63,4 +63,3 @@ def require(evidence: object, lacking: str) -> None:
 
 ALIKE = "a first observation cannot be told from a later one: use --against"
 NOISY = "its steps draw random numbers, which would hide the fault: check it with the noise off"
-BLOCKED = "another fault got in the way"

@@ -9,7 +9,6 @@ from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.exact import autoresets, carrying, history, neighbours, pasts
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.relation import (
-    BLOCKED,
     Fault,
     Faults,
     first_divergence,
@@ -18,7 +17,7 @@ from vecspec.spec.closed.relation import (
     unless_broken,
 )
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, Divergence, NotExercised
 
 
 @shared
@@ -69,9 +68,11 @@ def _under_noise(lab: Lab) -> tuple[Faults, Basis]:
 
 def leaks_nothing(lab: Lab) -> None:
     """The evidence for that: replays with explicit resets, or with other last actions."""
-    require(not faults(lab)[0], BLOCKED)
+    if faults(lab)[0]:
+        raise Blocked
     if lab.edition == 1 or if_possible(autoresets.against_explicit, lab) == []:
-        require(not autoresets.against_explicit(lab), BLOCKED)
+        if autoresets.against_explicit(lab):
+            raise Blocked
         return
     unless_broken(lab, neighbours.undisturbed)
     replayed, run = {echo.ending.kind for echo in pasts.echoes(lab)[0]}, runs.with_limit(lab)
@@ -115,7 +116,8 @@ def pending_autoreset(lab: Lab) -> Divergence | None:
 def restarted(lab: Lab) -> None:
     """The evidence that rows restart: a replay with explicit resets, or else their looks."""
     explicit = if_possible(autoresets.against_explicit, lab)
-    require(all(fault is not Fault.START for fault, *_ in explicit or ()), BLOCKED)
+    if any(fault is Fault.START for fault, *_ in explicit or ()):
+        raise Blocked
     lab.basis = Basis.EXACT
     if explicit is None and not single_env.vouches(lab):
         beginnings.autoresets_look_begun(lab)

@@ -14,7 +14,7 @@ from vecspec.spec.closed.recording import Episode, Recording, condense
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
 from vecspec.spec.values import snapshot, split_rows
-from vecspec.spec.verdicts import Avoided, NotExercised
+from vecspec.spec.verdicts import Avoided, Blocked, NotExercised
 
 _OPENING, _AFTER_LIMIT = 60, 12
 """The calls of a long run's opening, and those that a replay makes after a time limit."""
@@ -92,7 +92,7 @@ def main(lab: Lab, num_envs: int | None = None, long: bool = False) -> Recording
         lab.errors.append(run.error)
     if len(run.frames) < 2:
         cause = run.error.message if run.error else "its steps hang or crash"
-        raise NotExercised(f"a call failed first: {cause}")
+        raise Blocked(f"a call failed first: {cause}")
     return run
 
 

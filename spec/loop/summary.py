@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from vecspec.spec.clause import ON_LOOPS, check, clauses
 from vecspec.spec.loop.review import Aspect
-from vecspec.spec.verdicts import Basis, Finding, NotExercised, Unsupported
+from vecspec.spec.verdicts import Basis, Blocked, Finding, NotExercised, Unsupported
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Reviewed:
             raise Unsupported(f"needs the key {' or '.join(map(repr, self.keys))}")
         if self.aspect not in summary.held:
             why = summary.obstacles.get(self.aspect, "the situation never arose")
-            raise NotExercised(why if isinstance(why, str) else f"blocked by {clause_for(why)}")
+            if isinstance(why, str):
+                raise NotExercised(why)
+            raise Blocked(f"blocked by {clause_for(why)}")
         return None
 
 

@@ -10,7 +10,7 @@ from vecspec.spec.bench import Bench, TeamRun
 from vecspec.spec.clauses import needs
 from vecspec.spec.probes.teams import Path, Team, solo
 from vecspec.spec.traits import Rows
-from vecspec.spec.verdicts import Divergence, NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import Blocked, Divergence, SubjectRaised, Unsupported
 
 Teams: TypeAlias = Sequence[Team]
 Drill: TypeAlias = Callable[[TeamRun], object]
@@ -123,10 +123,10 @@ def sound(bench: Bench, teams: Teams, **keywords: Any) -> Iterator[TeamRun]:
         with opened(bench, teams, **keywords) as run:
             yield run
     except SubjectRaised as raised:
-        raise NotExercised(f"an ordinary call failed first: {raised}") from None
+        raise Blocked(f"an ordinary call failed first: {raised}") from None
     require_sound(run)
 
 
 def require_sound(run: TeamRun) -> None:
     if run.divergence is not None:
-        raise NotExercised(f"another fault got in the way: {run.divergence.message}")
+        raise Blocked(f"another fault got in the way: {run.divergence.message}")

@@ -126,6 +126,26 @@ def test_a_fault_outside_the_selection_is_named_where_it_blocks(write, target):
     assert "ZeroDivisionError" in fault.finding.message
 
 
+def test_the_words_of_a_subject_do_not_make_a_clause_blocked(write):
+    write("""
+    import gymnasium
+    from vecspec.adapters.gymnasium import GymnasiumAdapter
+
+    class Mine(GymnasiumAdapter):
+        serves = ("mine.Env",)
+
+        def reset(self, seed, mask, options):
+            if isinstance(seed, list):
+                raise NotImplementedError("lists are blocked by the licence")
+            return super().reset(seed, mask, options)
+
+    def make(num_envs):
+        return Mine(gymnasium.make_vec("CartPole-v1", num_envs, "sync"))
+    """)
+    (result,) = check("mine.py:make", "list-seeds-each-row", traits=["seed_list=true"]).values()
+    assert "blocked by the licence" in result.reason and not result.blocked
+
+
 def test_a_full_disk_is_an_error_and_no_failure(write):
     fault = f"raise OSError({errno.ENOSPC}, os.strerror({errno.ENOSPC}))"
     write(SUBJECT.format(method="set_attr", fault=fault))

@@ -166,7 +166,7 @@ def test_what_was_not_checked_is_counted_by_what_stands_in_the_way():
     }
     report = made_up({MUST: "fail"} | {id: verdict for id, (verdict, _) in reasons.items()})
     for result in report.results[1:]:
-        result.reason = reasons[result.id][1]
+        result.reason, result.blocked = reasons[result.id][1], result.id == FLAGS
     assert short(report).splitlines()[-3:] == [
         f"  {FLAGS}: another fault is in the way; mend the failures first",
         "  2 clauses: no episode ended: raise --max-steps",

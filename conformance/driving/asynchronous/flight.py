@@ -23,7 +23,7 @@ from vecspec.spec.closed.recording import Seen
 from vecspec.spec.program import Call, Reset, Step
 from vecspec.spec.subject import Asynchronous, Output
 from vecspec.spec.traits import Autoreset, Receive, Send
-from vecspec.spec.verdicts import Divergence, Line, NotExercised, SubjectRaised
+from vecspec.spec.verdicts import Divergence, Line, SubjectRaised
 
 
 class Flight(protocols.Flight):
@@ -161,7 +161,7 @@ class Flight(protocols.Flight):
 
     def require_values(self) -> None:
         if self._histories.unknown:
-            raise NotExercised(self._histories.unknown)
+            raise self._histories.unknown
 
     def require(self, holds: object, message: str, channel: Channel = Channel.STEPS) -> None:
         if not holds:

@@ -29,10 +29,11 @@ from vecspec.spec.closed.recording import Aspect, Seen
 from vecspec.spec.closed.relation import require
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.traits import Autoreset, Seeding, Send
-from vecspec.spec.verdicts import NotExercised, SubjectRaised
+from vecspec.spec.verdicts import Blocked, NotExercised, SubjectRaised
 
 Work = Callable[[Flight], None]
 
+_UNLIKE_RUNS = "runs do not repeat, so they cannot be compared"
 _ONE_STREAM = "its rows may share a random stream, so that their order decides their histories"
 
 
@@ -58,7 +59,7 @@ def fly(
         except SubjectRaised as raised:
             if raised.in_adapter:
                 raise
-            raise NotExercised(f"a call failed first: {raised}") from None
+            raise Blocked(f"a call failed first: {raised}") from None
         finally:
             for row in range(run.width):
                 gates.release(row)
@@ -108,7 +109,7 @@ def _on_a_session(
 
     result, recording = Lab(for_flights(lab.rig, lab.outline.num_envs)).using(flown)
     if result is None:
-        raise NotExercised(f"a call failed first: {recording.error and recording.error.message}")
+        raise Blocked(f"a call failed first: {recording.error and recording.error.message}")
     return result
 
 
@@ -124,7 +125,7 @@ def _in_lockstep(lab: Lab) -> dict[str, Any]:
         tolerance, channels = repeating.tolerance(lab), repeating.own_channels(lab)
         require(lab.traits.send is Send.ALL or streams.per_row(lab), _ONE_STREAM)
     except NotExercised as skip:
-        return known | {"unknown": str(skip)}
+        return known | {"unknown": skip}
     expected = list(zip(*(frame.rows for frame in frames), strict=True))
     return known | {"expected": expected, "tolerance": tolerance, "channels": channels}
 
@@ -140,9 +141,9 @@ def _in_order(lab: Lab) -> dict[str, Any]:
                 flight.drain()
 
     if lab.traits.seeding is Seeding.SHARED:
-        return {"length": length, "unknown": _ONE_STREAM}
+        return {"length": length, "unknown": NotExercised(_ONE_STREAM)}
     (_, first), (_, second) = (_on_a_session(lab, rounds, ONE_RESULT, length=length) for _ in "12")
     for row, both in enumerate(zip(first, second, strict=True)):
         if row_difference(((0, *pair) for pair in zip(*both, strict=False)), row, lab.tolerance):
-            return {"length": length, "unknown": "runs do not repeat, so they cannot be compared"}
+            return {"length": length, "unknown": NotExercised(_UNLIKE_RUNS)}
     return {"length": length, "expected": first, "tolerance": lab.tolerance}

@@ -20,6 +20,7 @@ from vecspec.spec.probes.counters import State
 from vecspec.spec.probes.layouts import fill
 from vecspec.spec.program import Call, Reset
 from vecspec.spec.values import stack_rows
+from vecspec.spec.verdicts import NotExercised
 
 _OF_THE_RESET = {Channel.SEED, Channel.RESEED, Channel.OPTIONS, Channel.STALE_OPTIONS}
 """What a reset passes on is for the other contracts to judge."""
@@ -28,8 +29,8 @@ _OF_THE_RESET = {Channel.SEED, Channel.RESEED, Channel.OPTIONS, Channel.STALE_OP
 class Histories(Protocol):
     likes: Sequence[Any]
     length: int
-    unknown: str
-    """Why values cannot be judged; empty if they can."""
+    unknown: NotExercised | None
+    """Why values cannot be judged, if they cannot."""
 
     def actions(self, rows: Sequence[int], tick: int) -> Any: ...
 
@@ -42,7 +43,7 @@ class Histories(Protocol):
 
 
 class Modelled:
-    unknown = ""
+    unknown: NotExercised | None = None
 
     def __init__(self, run: Run) -> None:
         self._probes, self._judge = run.probes, run.judge
@@ -79,7 +80,7 @@ class Recorded:
         expected: Sequence[Sequence[Seen]] = (),
         tolerance: float = 0.0,
         channels: Collection[Channel] = RESULTS,
-        unknown: str = "",
+        unknown: NotExercised | None = None,
     ) -> None:
         self._batch, self._action = session.batch, action
         self._tolerance, self._channels = tolerance, channels

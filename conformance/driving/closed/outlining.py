@@ -23,7 +23,7 @@ from vecspec.spec.closed.single_run.audit import tensors_in
 from vecspec.spec.subject import HasSpaces, Output, Subject
 from vecspec.spec.traits import Seeding, Traits
 from vecspec.spec.values import row_of, snapshot
-from vecspec.spec.verdicts import Avoided, NotExercised, SubjectRaised
+from vecspec.spec.verdicts import Avoided, Blocked, NotExercised, SubjectRaised
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def first_contact(rig: Rig, num_envs: int, seed: int) -> Contact:
     try:
         build(instance, num_envs)
     except SubjectRaised as raised:
-        raise NotExercised(f"a call failed first: {raised}") from None
+        raise Blocked(f"a call failed first: {raised}") from None
     try:
         return meet(instance, num_envs, seed)
     finally:

@@ -11,7 +11,7 @@ from vecspec.spec.asynchronous.tours import drill, go_on, rounds_with_all_ready
 from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, ON_FLIGHTS, SHOULD, clause, driven
 from vecspec.spec.clauses import needs
-from vecspec.spec.verdicts import Basis, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, NotExercised
 
 _ERROR_ARRIVES = "async/error-reaches-the-caller"
 _BROKEN_ROW = 3
@@ -53,7 +53,7 @@ def _error_of_a_row(flight: Flight) -> BaseException | None:
     error = flight.refusal(step_on)
     flight.finish(0)
     if _BROKEN_ROW not in flight.broken:
-        raise NotExercised("another fault got in the way")
+        raise Blocked
     return error
 
 
@@ -88,7 +88,7 @@ class ErrorNamesItsRow:
                 warnings.simplefilter("always")
                 error = _error_of_a_row(flight)
             if error is None:
-                raise NotExercised("another fault got in the way")
+                raise Blocked
             parts = [*traceback.format_exception(error), *map(repr, vars(error).values())]
             told = "\n".join([*parts, *(str(warning.message) for warning in caught)])
             # The indented lines of a traceback are full of other numbers.

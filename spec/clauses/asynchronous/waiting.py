@@ -10,7 +10,7 @@ from vecspec.spec.bench import Bench
 from vecspec.spec.clause import MUST, ON_FLIGHTS, SHOULD, clause, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.traits import Receive
-from vecspec.spec.verdicts import Basis, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, NotExercised
 
 
 def _require_a_choice(flight: Flight) -> None:
@@ -52,7 +52,7 @@ class TimeoutLosesNothing:
         def work(flight: Flight) -> None:
             _time_out(flight, 1, 0.05)
             if flight.overran is not None:
-                raise NotExercised("another fault got in the way")
+                raise Blocked
             go_on(flight)
 
         drill(bench, work)

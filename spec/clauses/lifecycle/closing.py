@@ -13,11 +13,10 @@ from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.lifecycle.failures import require_ordinary_close, unreliable
 from vecspec.spec.clauses.lifecycle.misuse import use_and_close
 from vecspec.spec.clauses.witnesses import LIVE
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.probes.gymnasium_env import LAG_SECONDS
 from vecspec.spec.probes.mishaps import Mishap
 from vecspec.spec.program import Reset, counters
-from vecspec.spec.verdicts import Basis, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, NotExercised
 
 
 def _left_open(
@@ -93,12 +92,12 @@ class CloseGoesOnAfterAnError:
             close = partial(run.attempt, "close", partial(run.close_under, bench.rig.clause))
             rows = _left_open(run, close, 1, pauses)
         if not met:
-            raise NotExercised(BLOCKED)
+            raise Blocked
         if rows or (left := survivors()):
             survivors = bench.rig.watch_processes()
             with unreliable(bench) as (plain, _):
                 if _left_open(plain, partial(plain.attempt, "close", plain.close)) or survivors():
-                    raise NotExercised(BLOCKED)
+                    raise Blocked
             bench.lines = run.lines
             then = f"the rows {rows} were never closed" if rows else f"{left} processes still ran"
             bench.fail(f"Row 1 raised in its close, and {then}.")

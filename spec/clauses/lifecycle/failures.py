@@ -15,7 +15,6 @@ from vecspec.spec.clause import MUST, clause, driven
 from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.lifecycle.errors import REACHES_THE_CALLER, unbuildable
 from vecspec.spec.clauses.lifecycle.misuse import use_and_close
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.compare import SUM_ROUNDING, describe_stamp
 from vecspec.spec.probes import counters as rules
 from vecspec.spec.probes.counters import Probe, State
@@ -23,7 +22,7 @@ from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.mishaps import Mishap, Orders
 from vecspec.spec.program import Call, Reset, Step
 from vecspec.spec.values import difference, show
-from vecspec.spec.verdicts import Basis, NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import Basis, Blocked, SubjectRaised, Unsupported
 
 _DEATH_RAISES = "lifecycle/dead-process-raises"
 _STAYS_RIGHT = "lifecycle/calls-after-a-failure-raise-or-are-right"
@@ -61,7 +60,7 @@ def _meet(
             run.entries()
             return f"row {row} {mishap} in its {name}", record is None
         if record is None:
-            raise NotExercised("an ordinary call failed first")
+            raise Blocked("an ordinary call failed first")
     return None
 
 
@@ -125,7 +124,7 @@ def _require_right(bench: Bench, run: Run, after: str, calls: Sequence[Call]) ->
                 plain = bench.run(run.program())
                 values = {Channel.OBSERVATION, Channel.REWARD, Channel.INFO, Channel.ACTION}
                 if not (plain and plain.finished) or values & plain.judge.divergences.keys():
-                    raise NotExercised(BLOCKED)
+                    raise Blocked
                 where = f"At call {len(run.records)}, row {row}, after {after}"
                 bench.fail(f"{where}: {problem}.", row)
 

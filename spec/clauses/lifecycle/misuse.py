@@ -18,9 +18,8 @@ from vecspec.spec.closed.actions import Script
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.program import Reset, Step
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+from vecspec.spec.verdicts import Basis, Blocked, Divergence, NotExercised, Unsupported
 
 WRONG_LENGTH = "lifecycle/wrong-length-is-refused"
 
@@ -42,7 +41,7 @@ def try_reset(
 def use_and_close(instance: Instance) -> None:
     instance.begin()
     if instance.attempt("close", instance.close) is not None:
-        raise NotExercised("close failed first")
+        raise Blocked("close failed first")
 
 
 def accepts(bench: Bench, misuse: Callable[[Instance], object]) -> bool:
@@ -104,7 +103,7 @@ class RefusedStepAdvancesNoRow:
             session.do(script[0])
             session.next_step = first
             if try_step(session, length, blame=WRONG_LENGTH) is None:
-                raise NotExercised(BLOCKED)
+                raise Blocked
             lab.perform(session, script[1:])
 
         for length, far in zip(wrong_lengths(len(lab.rows)), (True, False), strict=False):

@@ -23,7 +23,7 @@ from vecspec.spec.teams.drills import (
     reset_middle_row,
     takes_as_gymnasium,
 )
-from vecspec.spec.verdicts import Basis, NotExercised, Unsupported
+from vecspec.spec.verdicts import Basis, Blocked, NotExercised, Unsupported
 
 
 def _masks_work(bench: Bench) -> bool:
@@ -59,7 +59,7 @@ class OneActionIsNotBroadcast:
         if bench.rows == 1:
             raise NotExercised("there is only one row")
         if any(map(takes, wrong_lengths(bench.rows))):
-            raise NotExercised("another fault got in the way")
+            raise Blocked
         accepted = accepts(bench, partial(try_step, width=1))
         bench.require(not accepted, f"A step with 1 action for {bench.rows} rows was accepted.")
 

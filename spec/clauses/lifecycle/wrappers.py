@@ -15,12 +15,11 @@ from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.lifecycle.attributes import READS, WRITES, Reporter, if_offered, offering
 from vecspec.spec.clauses.lifecycle.misuse import try_reset, try_step
 from vecspec.spec.clauses.witnesses import LIVE
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.probes.counters import Probe
 from vecspec.spec.program import Reset, counters
 from vecspec.spec.subject import HasAttributes, SetsAttributes
 from vecspec.spec.values import show
-from vecspec.spec.verdicts import Basis, NotExercised, SubjectRaised
+from vecspec.spec.verdicts import Basis, Blocked, SubjectRaised
 
 _OWNERS = {"setting": "the innermost env", "gain": "an inner wrapper"}
 
@@ -66,7 +65,7 @@ def _reach(
         with bench.open(LIVE) as bare:
             bench.play(bare, Reset(seed=11))
             if bare.attempt("the same access", partial(access, bare.subject, "setting"), blame):
-                raise NotExercised(BLOCKED) from None
+                raise Blocked from None
         raise
 
 

@@ -23,7 +23,15 @@ from vecspec.spec.program import counters
 from vecspec.spec.subject import Output
 from vecspec.spec.traits import Autoreset, Seeding, Traits
 from vecspec.spec.values import difference, show, snapshot
-from vecspec.spec.verdicts import Basis, Divergence, Line, NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import (
+    Basis,
+    Blocked,
+    Divergence,
+    Line,
+    NotExercised,
+    SubjectRaised,
+    Unsupported,
+)
 
 _STAYING = (Game(2), Game(3, truncates=True), Game(5))
 _LEAVING = (
@@ -203,7 +211,7 @@ class AgentsMayLeaveAndReturn:
     def check(bench: Bench) -> None:
         try:
             if _play(bench, _STAYING):
-                raise NotExercised("another fault got in the way")
+                raise Blocked
             _require_model(bench, _LEAVING)
         except SubjectRaised as raised:
             if raised.in_adapter:

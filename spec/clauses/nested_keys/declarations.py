@@ -15,7 +15,6 @@ from vecspec.spec.clauses import needs
 from vecspec.spec.clauses.witnesses import LIVE, on_layouts
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Aspect
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.closed.single_run.audited import audit_of, audited_runs
 from vecspec.spec.compare import batched_problem, outside
 from vecspec.spec.probes.counters import Probe
@@ -23,7 +22,14 @@ from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.program import Reset, counters, program, steps
 from vecspec.spec.subject import DeclaredSpaces, HasSpaces
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import (
+    Basis,
+    Blocked,
+    Divergence,
+    NotExercised,
+    SubjectRaised,
+    Unsupported,
+)
 
 _LAYOUTS: tuple[tuple[Layout, Layout], ...] = (
     ("stamp", "control"),
@@ -76,7 +82,7 @@ def _each_run(bench: Bench) -> Iterator[tuple[Run, DeclaredSpaces]]:
             bench.lines = run.lines
             yield run, declared
     if not bench.required:
-        raise NotExercised(BLOCKED)
+        raise Blocked
 
 
 @clause("nested-keys/outputs-lie-in-declared-spaces", MUST)
@@ -101,7 +107,7 @@ class OutputsLieInDeclaredSpaces:
         """The plain probes' bounds are so wide that a changed observation stays within them."""
         plain = bench.run(program(counters(2, 5, 3), *steps(4)))
         if not (plain and plain.finished):
-            raise NotExercised(BLOCKED)
+            raise Blocked
         try:
             with bench.open(plain.probes, _within_positive_bounds) as run:
                 bench.play(run, *plain.program().calls)

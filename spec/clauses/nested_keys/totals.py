@@ -11,12 +11,12 @@ from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.exact import masks
 from vecspec.spec.closed.lab import Lab
 from vecspec.spec.closed.recording import Frame, Recording, Seen
-from vecspec.spec.closed.relation import BLOCKED, if_possible
+from vecspec.spec.closed.relation import if_possible
 from vecspec.spec.closed.single_run import totals
 from vecspec.spec.model import RowResult
 from vecspec.spec.probes.counters import info
 from vecspec.spec.program import Reset, Step, counters, program, steps
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, Divergence
 
 
 def _frame(record: Record) -> Frame:
@@ -44,7 +44,7 @@ class TotalsRestartWithTheEpisode:
         calls = (*steps(14), Reset(), *steps(5), Reset(), Step(), Reset(rows=(0, 2)), *steps(5))
         run = bench.run(program(probes, *calls))
         if run is None or not run.finished:
-            raise NotExercised(BLOCKED)
+            raise Blocked
         states = (state for record in run.records for row in record.visited for state in row)
         given = {key for state in states for key in info(run.probes[state.row], state)}
         recording, mode = (

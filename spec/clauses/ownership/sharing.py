@@ -14,14 +14,13 @@ from vecspec.spec.clauses.witnesses import short_tour
 from vecspec.spec.closed import generators, runs
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.lab import Lab, Session
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.probes.gymnasium_env import ProbeEnv
 from vecspec.spec.probes.layouts import Layout, space_of
 from vecspec.spec.program import Reset, Step, counters, program, steps
 from vecspec.spec.teams.compare import first_divergence
 from vecspec.spec.teams.drills import NEEDS, PLAIN, require_none, sound
 from vecspec.spec.values import difference
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, Divergence
 
 
 def _require_as_alone(bench: Bench, run: Run, alone: Run, context: str) -> None:
@@ -47,7 +46,7 @@ class InstancesAreIndependent:
         others = program(counters(3, 4, 2), Step(), Reset(seed=5), *steps(8))
         alone = [bench.run(witness) for witness in (short_tour(), others)]
         if not (alone[0] and alone[1] and alone[0].finished and alone[1].finished):
-            raise NotExercised(BLOCKED)
+            raise Blocked
         ours, theirs = alone[0].program(), alone[1].program()
         with bench.open(ours.probes) as first:
             bench.play(first, ours.calls[0])
@@ -66,7 +65,7 @@ class InstancesAreIndependent:
         """Two buffers may be handed out in turn, or a place be counted off among the open ones."""
         alone = bench.run(program(counters(2, 3, (1, 4)), *steps(3), Reset(rows=(1,)), *steps(5)))
         if not (alone and alone.finished):
-            raise NotExercised(BLOCKED)
+            raise Blocked
         calls, every, live = alone.program().calls, list[Run](), list[Run]()
         with ExitStack() as stack:
             for number in range(4):

@@ -25,7 +25,7 @@ from vecspec.spec.teams.drills import (
     taken,
 )
 from vecspec.spec.teams.witnesses import BLUE, LIVE_SIBLINGS, RED, ROOTED, siblings, under_root_flag
-from vecspec.spec.verdicts import Basis, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked
 
 SOME_AGENTS: dict[Path, Any] = {
     RED: [[0, 0], [1, 0], [0, 0]],
@@ -60,7 +60,7 @@ class StepAndMaybeResetEqualsItsParts:
             if run.divergence:
                 faults[name] = run.divergence, run.lines
         if len(faults) == 2:
-            raise NotExercised(f"another fault got in the way: {faults['it'][0].message}")
+            raise Blocked(f"another fault got in the way: {faults['it'][0].message}")
         for found, lines in faults.values():
             bench.lines = lines[: found.tick + 1].copy
             other = "step and reset get" if "it" in faults else "step_and_maybe_reset gets"

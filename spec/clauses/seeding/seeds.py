@@ -35,7 +35,14 @@ from vecspec.spec.closed.relation import first_divergence, if_possible, unless_b
 from vecspec.spec.probes.counters import ENDLESS
 from vecspec.spec.program import Program, Reset, Step, counters, program, steps
 from vecspec.spec.traits import Seeding
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised, SubjectRaised, Unsupported
+from vecspec.spec.verdicts import (
+    Basis,
+    Blocked,
+    Divergence,
+    NotExercised,
+    SubjectRaised,
+    Unsupported,
+)
 
 SEEDS_BY_ROW = Need("seeds that go by row under a mask", lambda t: not t.seeds_count_in_mask)
 OWN_STREAMS = Need(needs.ROW_STREAMS.text, needs.ROW_STREAMS.met)
@@ -333,6 +340,6 @@ class MaskedResetSeedsByRow:
         masked, full = (lab.play([*before, Reset(lab.seed + 500, r)]) for r in (rows, None))
         unseeded, plain = (lab.play([*before, Reset(None, r)]) for r in (rows, None))
         if compare(lab, plain, unseeded, rows):
-            raise NotExercised("another fault got in the way")
+            raise Blocked
         found = compare(lab, full, masked, rows, channels=[Channel.OBSERVATION])
         return accuse(lab, full, masked, found, "compared with a full reset with this seed")

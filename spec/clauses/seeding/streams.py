@@ -26,7 +26,7 @@ from vecspec.spec.probes.tensordict.roles import SEEDED
 from vecspec.spec.program import Reset, Step, counters, program
 from vecspec.spec.teams.drills import NEEDS, PLAIN, sound
 from vecspec.spec.traits import Seeding
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised, Unsupported
+from vecspec.spec.verdicts import Basis, Blocked, Divergence, NotExercised, Unsupported
 
 
 @clause("seeding/autoreset-continues-the-stream", MUST, needs=[needs.AUTORESET])
@@ -214,7 +214,7 @@ class RolloutContinuesTheStream:
             for _ in range(3):
                 run.step_and_maybe_reset()
             if seeded_rows(run):
-                raise NotExercised("another fault got in the way: its resets seed the rows again")
+                raise Blocked("another fault got in the way: its resets seed the rows again")
             for stop in (False, True):
                 run.rollout(4, stop=stop)
                 rows = seeded_rows(run)

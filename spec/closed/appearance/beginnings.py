@@ -15,10 +15,10 @@ from vecspec.spec.closed.differences import equal
 from vecspec.spec.closed.exact import carrying
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Episode, Point, Recording, point_of
-from vecspec.spec.closed.relation import ALIKE, BLOCKED, Fault, Faults, if_possible, require
+from vecspec.spec.closed.relation import ALIKE, Fault, Faults, if_possible, require
 from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, Divergence, NotExercised
 
 
 @shared
@@ -125,13 +125,13 @@ def one_flag_only(lab: Lab) -> Divergence | None:
     if len(kinds) < 2:
         raise NotExercised(f"every episode that ended {kinds.pop()}")
     failed = {kind: found for fault, kind, found in in_one_run(lab) if fault is Fault.START}
-    require(not failed or not failed.keys() >= {"terminated", "truncated"} & kinds, BLOCKED)
+    if failed and failed.keys() >= {"terminated", "truncated"} & kinds:
+        raise Blocked
     if failed and lab.edition >= 2:  # a rare kind of ending may have failed too, and not be accused
-        run, others = (
-            runs.main(lab),
-            (e for e in runs.endings(lab, followed=1) if e.kind not in failed),
-        )
-        require(all(if_possible(_looks_fresh, lab, run, e) is not False for e in others), BLOCKED)
+        run = runs.main(lab)
+        others = (e for e in runs.endings(lab, followed=1) if e.kind not in failed)
+        if any(if_possible(_looks_fresh, lab, run, e) is False for e in others):
+            raise Blocked
     return next(iter(failed.values()), None)
 
 

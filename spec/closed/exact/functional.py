@@ -12,11 +12,10 @@ from vecspec.spec.closed.actions import Act
 from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.differences import differences
 from vecspec.spec.closed.lab import Lab, Session, shared
-from vecspec.spec.closed.relation import BLOCKED
 from vecspec.spec.program import Reset
 from vecspec.spec.subject import Functional, Recomputed
 from vecspec.spec.values import difference, snapshot
-from vecspec.spec.verdicts import Divergence, NotExercised, SubjectRaised
+from vecspec.spec.verdicts import Blocked, Divergence, NotExercised, SubjectRaised
 
 _FIRST_CALLS = 8
 """Python's own state, such as a counter, shows in a run of calls. The rest shows at an ending."""
@@ -112,5 +111,5 @@ def second_build(lab: Lab) -> Divergence | None:
 def broken(lab: Lab, habit: Habit) -> Divergence | None:
     found = _findings(lab)
     if habit is Habit.IS_THE_SAME_ALONE and Habit.REPEATS in found:
-        raise NotExercised(BLOCKED)
+        raise Blocked
     return found.get(habit)

@@ -20,11 +20,11 @@ from vecspec.spec.closed.dialect.starts import start_region
 from vecspec.spec.closed.differences import differences, equal
 from vecspec.spec.closed.lab import Lab, shared
 from vecspec.spec.closed.recording import Episode, Recording
-from vecspec.spec.closed.relation import BLOCKED, NOISY, require
+from vecspec.spec.closed.relation import NOISY, require
 from vecspec.spec.closed.runs import untended
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.verdicts import Basis, Divergence, NotExercised
+from vecspec.spec.verdicts import Basis, Blocked, Divergence, NotExercised
 
 Mask = tuple[int, ...]
 AfterEnding = Callable[[Lab, Episode], Divergence | None]
@@ -150,7 +150,7 @@ def cancels(lab: Lab, ending: Episode) -> Divergence | None:
         full = after_ending(lab, ending, Reset(), steps)
         found = compare(lab, full, masked, rows, start=tick - 1)
         if found and found[0].tick < tick:
-            raise NotExercised(BLOCKED)
+            raise Blocked
         return accuse(lab, full, masked, found, "compared with a full reset in place of the mask")
     first, row = runs.first_step(lab), ending.row
     other = first.with_actions({r: lab.actions.other_than(a) for r, a in enumerate(first.rows)})

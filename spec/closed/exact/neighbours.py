@@ -20,10 +20,10 @@ from vecspec.spec.closed.dialect.repeating import (
 from vecspec.spec.closed.differences import OBSERVATIONS, Difference
 from vecspec.spec.closed.lab import Lab, Session, shared
 from vecspec.spec.closed.recording import Recording
-from vecspec.spec.closed.relation import BLOCKED, require
+from vecspec.spec.closed.relation import require
 from vecspec.spec.program import Reset
 from vecspec.spec.traits import Autoreset
-from vecspec.spec.verdicts import Divergence, NotExercised
+from vecspec.spec.verdicts import Blocked, Divergence, NotExercised
 
 
 class Disturbance(StrEnum):
@@ -82,7 +82,7 @@ def _kinds(
 def disturbance(lab: Lab, kind: Disturbance, lacking: str) -> Divergence | None:
     found = disturbances(lab)
     if kind not in found:
-        raise NotExercised(BLOCKED if undisturbed(lab) else lacking)
+        raise Blocked if undisturbed(lab) else NotExercised(lacking)
     return found[kind]
 
 
