@@ -13,9 +13,11 @@ test_scripts = scripts_show_their_faults("gymnasium-jax", "brax", "jumanji")
 test_examples = examples("jax")
 
 AUTORESET = {
+    "reset/episode-ends-when-row-says",
     "reset/same-step-restarts-row",
     "reset/same-step-keeps-final-observation",
     "reset/nothing-leaks-into-next-episode",
+    "seeding/autoreset-continues-the-stream",
 }
 
 

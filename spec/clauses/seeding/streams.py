@@ -15,6 +15,7 @@ from vecspec.spec.clauses.seeding.seeds import (
 )
 from vecspec.spec.clauses.witnesses import boundaries
 from vecspec.spec.closed import generators, limits, restarts, runs
+from vecspec.spec.closed.appearance import steadiness
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect import streams
 from vecspec.spec.closed.dialect.repeating import Twins, repeatability, tolerance, twin
@@ -51,7 +52,8 @@ class AutoresetContinuesTheStream:
             return found
         require(reseeding.match_chance(lab) < 1, "its episodes all begin alike")
         if if_possible(autoresets.against_explicit, lab) is None:
-            require(streams.is_quiet(lab) or start_region(lab).fixed.any(), NOISY)
+            clear = streams.is_quiet(lab) or start_region(lab).fixed.any()
+            require(clear or (lab.edition >= 2 and steadiness.autoresets_draw_anew(lab)), NOISY)
             most = max(Counter(ending.row for ending in runs.endings(lab, followed=1)).values())
             telling = reseeding.match_chance(lab, firsts=True) ** most <= limits.UNLIKELY
             require(telling, "too few episodes began by themselves to tell a repeat from chance")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vecspec.spec.closed import limits, runs
-from vecspec.spec.closed.appearance import landmarks
+from vecspec.spec.closed.appearance import landmarks, steadiness
 from vecspec.spec.closed.appearance.landmarks import Steps
 from vecspec.spec.closed.chance import reseeding
 from vecspec.spec.closed.dialect.starts import Region, first_points, starts_run
@@ -130,7 +130,9 @@ def unflagged_restart(lab: Lab) -> Divergence | None:
         tick, row = steps.places[jumped][0].tolist()
         return run.divergence(tick, row, message)
     lacking = "a live row came back among the starts, which may be the task: use --against"
-    require(found or (landed.mean() <= limits.JITTER and not (jumped | exactly).any()), lacking)
+    drifted = steadiness.are_no_restarts(lab, steps.before[landed], steps.after[landed])
+    harmless = (drifted or landed.mean() <= limits.JITTER) and not (jumped | exactly).any()
+    require(found or harmless, lacking)
     if not found:
         runs.endings(lab, run)
     return found
