@@ -8,7 +8,7 @@ import pytest
 
 from gallery.closed import broken_resets, broken_rows, broken_values, correct, lookalikes, sim
 from gallery.closed.expected import EXPECTED, ISOLATED, OPTIONS, named, short
-from gallery.closed.noise import Sensors, Wind, under
+from gallery.closed.noise import Gusts, Sensors, Wind, under
 from support.in_process import Closed
 from vecspec.spec.closed import limits
 
@@ -25,6 +25,7 @@ OWN_STREAMS = (
     "TakesAnyLength",
 )
 SAMPLE = ("ClockSurvivesA", "InSilence", "RareState", "Neighbour", "NoAction", "OneStepOld")
+SAMPLE += ("ThoughDisabled",)
 
 
 def simulator(target):
@@ -48,15 +49,18 @@ def can_be_noisy(target):
     return issubclass(simulator(target), sim.Pucks) and not any(w in target for w in OWN_STREAMS)
 
 
-@pytest.mark.parametrize("noise", [Wind, Sensors])
+@pytest.mark.parametrize("edition", [1, 2])
+@pytest.mark.parametrize("noise", [Wind, Sensors, Gusts])
 @pytest.mark.parametrize(
     "target",
     [t for t in PLAIN if ".broken_" in t and not is_newer(t) and can_be_noisy(t)],
     ids=short,
     indirect=True,
 )
-def test_noise_never_turns_a_fault_into_a_pass(target, noise):
-    subject = Closed(under(noise, simulator(target)), edition=1, **OPTIONS.get(target, {}))
+def test_noise_never_turns_a_fault_into_a_pass(target, noise, edition):
+    if noise is Gusts and "TakesNewEntropy" in target:
+        pytest.skip("where no run repeats, new entropy changes nothing")
+    subject = Closed(under(noise, simulator(target)), edition=edition, **OPTIONS.get(target, {}))
     clauses = {LEAKS} if "LastRowKeepsItsHeat" in target else named(target)
     assert {subject.verdict(clause) for clause in clauses} <= {"fail", "not-exercised"}
 

@@ -77,7 +77,8 @@ class RewardsReachTheirRow:
                     if len(paid) != size:
                         message = f"the reward has {len(paid)} numbers, and elsewhere {size}"
                         return run.divergence(tick, 0, message)
-        return None
+        lab.basis = Basis.EXACT
+        return RewardsReachTheirRow.each_row_is_paid_its_own(lab)
 
 
 @clause(

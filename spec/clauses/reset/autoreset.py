@@ -16,6 +16,7 @@ from vecspec.spec.clauses.witnesses import CROSSINGS, EVERY_ENDING, boundaries
 from vecspec.spec.closed import hints, limits, restarts, runs
 from vecspec.spec.closed.appearance import beginnings, finals, landmarks
 from vecspec.spec.closed.appearance.beginnings import not_restarted
+from vecspec.spec.closed.dialect.repeating import tolerance
 from vecspec.spec.closed.dialect.starts import start_region
 from vecspec.spec.closed.exact import history, neighbours, wrappers
 from vecspec.spec.closed.exact.neighbours import Disturbance
@@ -243,6 +244,7 @@ class DisabledNeverRestarts:
                         tick, ending.row, "the row's count of steps is back at its start"
                     )
         if not ((found := if_possible(beginnings.restarts_unasked, lab)) or counter):
+            tolerance(lab)  # or its replays may have missed the endings
             ends = [run.at(e.tick, e.row).point for e in runs.endings(lab, run) if e.began == 0]
             require(sum(map(start_region(lab).holds, ends)) <= limits.SELDOM * len(ends), ALIKE)
         return found

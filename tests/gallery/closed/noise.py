@@ -7,6 +7,13 @@ class Wind:
     shared, noise = True, 0.3
 
 
+class Gusts:
+    """No seed reaches it, so no two runs are alike. The draws are the same in every test."""
+
+    def forces(self, actions, live):
+        return super().forces(actions, live) + 0.3 * Gusts.stream.normal(size=self.num_envs)
+
+
 class Sensors:
     shared = True
 
@@ -16,4 +23,5 @@ class Sensors:
 
 
 def under(noise, simulator):
+    Gusts.stream = np.random.default_rng(0)
     return type(simulator.__name__, (noise, simulator), {})
