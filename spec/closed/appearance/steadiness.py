@@ -63,4 +63,4 @@ def autoresets_draw_anew(lab: Lab) -> bool:
         return False
     points = np.array([seen.point[steady.numbers] for seen in starts])
     near = (np.abs(points[:, None] - points) <= steady.stride).all(axis=2)
-    return bool(np.tril(near, -1).any(axis=1)[len(run.rows) :].mean() <= limits.SELDOM)
+    return bool(np.tril(near, -1)[len(run.rows) :].any(axis=1).mean() <= limits.SELDOM)
