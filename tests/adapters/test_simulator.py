@@ -45,7 +45,8 @@ def test_each_shape_needs_no_adapter_code(name, found, passed):
 def test_a_simulator_without_reset_is_checked_as_far_as_new_instances_go():
     _, verdicts = judged("correct_simulators", "RslRlStyleWithoutReset", "reset/", "nested-keys/")
     assert not with_verdict("fail", verdicts)
-    assert verdicts["nested-keys/rewards-reach-their-row"] == "pass"
+    assert verdicts["reset/ending-step-keeps-reward"] == "pass"
+    assert verdicts["nested-keys/rewards-reach-their-row"] == "not-exercised"
     assert verdicts["reset/full-reset-restarts-every-row"] == "not-exercised"
 
 
