@@ -17,7 +17,7 @@ def test_named_agents_with_discrete_actions_and_one_flag_are_served():
     assert (subject.traits.autoreset, subject.traits.flags) == (Autoreset.DISABLED, Flags.ONE)
     for clause in (
         "nested-keys/outputs-lie-in-declared-spaces",
-        "nested-keys/rewards-reach-their-row",
+        "nested-keys/actions-reach-their-row",
         "reset/mask-keeps-last-observation",
         "device/results-are-on-the-batch-device",
     ):

@@ -44,6 +44,12 @@ class NoiseHidesTheNeighboursStart(Keyed):
         self.state[:, restarting] = np.roll(self.firsts, 1, axis=1)[:, restarting]
 
 
+class NoiseHidesAConstantSeed(Keyed):
+    def tamper(self, restarting):
+        starts = np.random.default_rng(0).uniform(-0.05, 0.05, self.state.shape)
+        self.state[:, restarting] = starts[:, restarting]
+
+
 class RestartsEarlyInSilence(Keyed):
     """So early that the new start is no jump from where the row was."""
 
@@ -63,8 +69,10 @@ def test_numbers_that_a_step_hardly_moves_are_evidence_in_edition_2(clause):
     [
         (NoiseHidesTheSameStart, STREAM),
         (NoiseHidesTheNeighboursStart, STREAM),
+        (NoiseHidesAConstantSeed, STREAM),
         (RestartsEarlyInSilence, FLAGS),
     ],
 )
-def test_the_fault_spoils_that_evidence(make, clause):
-    assert Closed(make).verdict(clause) in ("fail", "not-exercised")
+@pytest.mark.parametrize("slow", [False, True])
+def test_the_fault_spoils_that_evidence(make, clause, slow):
+    assert Closed(make, {"slow_start": slow}).verdict(clause) in ("fail", "not-exercised")

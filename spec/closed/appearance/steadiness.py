@@ -55,10 +55,12 @@ def are_no_restarts(lab: Lab, before: Point, after: Point) -> bool:
 def autoresets_draw_anew(lab: Lab) -> bool:
     """Whether autoresets begin further from all earlier starts than noise could put them."""
     steady, run = _steady(lab), runs.main(lab)
-    restarts = [run.at(e.following, e.row) for e in runs.endings(lab, run, followed=1)]
-    if steady is None or len(restarts) < limits.ENOUGH:
+    ends = sorted(runs.endings(lab, run, followed=1))[: limits.MANY]  # row by row
+    # Under a constant seed, only a row's second autoreset and those after it are repeats.
+    later = len(ends) - len({ending.row for ending in ends})
+    if steady is None or later <= limits.SELDOM * len(ends):
         return False
-    starts = [*run.frames[0].rows, *restarts[: limits.MANY]]
+    starts = [*run.frames[0].rows, *(run.at(e.following, e.row) for e in ends)]
     if any(seen.point.shape != steady.numbers.shape for seen in starts):
         return False
     points = np.array([seen.point[steady.numbers] for seen in starts])
