@@ -22,6 +22,7 @@ def test_named_agents_with_discrete_actions_and_one_flag_are_served():
         "device/results-are-on-the-batch-device",
     ):
         assert subject.verdict(clause) == "pass", clause
+    assert subject.verdict("nested-keys/rewards-reach-their-row") == "not-exercised"
 
 
 def test_a_release_that_knows_only_one_flag_declares_one():
